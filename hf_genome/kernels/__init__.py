@@ -1,0 +1,1 @@
+"""Compute kernels. Each has one entry point that picks its implementation by device."""
