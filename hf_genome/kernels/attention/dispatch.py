@@ -1,0 +1,111 @@
+"""The entry point, which chooses between the Triton kernel and SDPA."""
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
+
+from hf_genome.kernels.attention.packing import Packing
+from hf_genome.kernels.attention.reference import reference_attention
+from hf_genome.kernels.attention.tiling import Tilings, choose_tilings
+from hf_genome.kernels.selection import use_triton
+
+HEAD_SIZES = range(8, 65, 8)
+# The dtypes that the kernel takes, and how far from the twin its rounding may put it.
+TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    queries: Packing,
+    keys: Packing | None = None,
+    *,
+    scale: float | None = None,
+    dropout: float = 0.0,
+) -> Tensor:
+    """Let each sequence of queries attend to the whole of its own sequence of keys.
+
+    Args:
+        query: [queries.rows, heads, head_size]. Padding rows get an output like any other.
+        key, value: [keys.rows, heads, head_size]. Padding rows are ignored, but must be finite.
+        keys: the same as `queries` unless given.
+        scale: multiplies the scores; head_size ** -0.5 unless given.
+        dropout: the probability of dropping an attention weight.
+
+    Returns:
+        [queries.rows, heads, head_size], contiguous.
+    """
+    keys = keys or queries
+    _check_inputs(query, key, value, queries, keys)
+    head_size = query.shape[2]
+    scale = head_size**-0.5 if scale is None else float(scale)
+    with_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (query, key, value))
+
+    covered = not dropout and _is_covered(query, key, value)
+    if covered and not _sdpa_is_faster(query, queries, keys, with_gradients):
+        tilings = choose_tilings(query.dtype, head_size, queries.rows / queries.count)
+        variant = query.dtype, head_size, tilings, with_gradients
+        if use_triton("attention", _self_check, query.device, *variant):
+            from hf_genome.kernels.attention.triton_launch import Plan, triton_attention
+
+            return triton_attention(query, key, value, Plan(queries, keys, scale, tilings), with_gradients)
+    return reference_attention(query, key, value, queries, keys, scale, dropout)
+
+
+def _check_inputs(query: Tensor, key: Tensor, value: Tensor, queries: Packing, keys: Packing) -> None:
+    """The kernel would read past the end of a tensor that does not match its packing."""
+    if queries.count != keys.count:
+        raise ValueError(f"there are {queries.count} sequences of queries but {keys.count} of keys")
+    head_shape = query.shape[1:]
+    for name, tensor, packing in ("query", query, queries), ("key", key, keys), ("value", value, keys):
+        if tensor.ndim != 3 or tensor.shape != (packing.rows, *head_shape):
+            raise ValueError(
+                f"{name} has shape {list(tensor.shape)}, but must be [{packing.rows} rows, heads, head_size] "
+                "with the query's heads and head size"
+            )
+        if not tensor.device == packing.device == query.device:
+            raise ValueError(
+                f"{name} is on {tensor.device} and its packing on {packing.device}, but they must share one"
+            )
+
+
+def _is_covered(query: Tensor, key: Tensor, value: Tensor) -> bool:
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False  # A trace would not record the launch.
+    dtype, device_type = query.dtype, query.device.type
+    if torch.is_autocast_enabled(device_type) and dtype != torch.get_autocast_dtype(device_type):
+        return False  # SDPA casts its inputs.
+    return query.shape[2] in HEAD_SIZES and dtype in TOLERANCES and dtype == key.dtype == value.dtype
+
+
+def _sdpa_is_faster(query: Tensor, queries: Packing, keys: Packing, with_gradients: bool) -> bool:
+    return False
+
+
+def _self_check(
+    device: torch.device, dtype: torch.dtype, head_size: int, tilings: Tilings, with_gradients: bool
+) -> None:
+    from hf_genome.kernels.attention.triton_launch import Plan, triton_attention
+
+    # First use may come inside inference mode or a gradient checkpoint, and must leave the seed alone.
+    with torch.inference_mode(False), torch.enable_grad(), saved_tensors_hooks(Tensor.detach, Tensor.detach):
+        generator = torch.Generator().manual_seed(0)
+        # One row, and a little more than one tile.
+        queries = Packing([1, max(tiling.queries for tiling in tilings) + 3], device)
+        keys = Packing([max(tiling.keys for tiling in tilings) + 5, 2], device)
+        *inputs, output_grad = (
+            torch.randn(packing.rows, 2, head_size, generator=generator, device="cpu").to(device, dtype)
+            for packing in (queries, keys, keys, queries)
+        )
+        query, key, value = (tensor.requires_grad_(with_gradients) for tensor in inputs)
+        plan = Plan(queries, keys, head_size**-0.5, tilings)
+        actual = [triton_attention(query, key, value, plan, with_gradients)]
+        expected = [
+            reference_attention(query.double(), key.double(), value.double(), queries, keys, plan.scale)
+        ]
+        if with_gradients:
+            actual += torch.autograd.grad(actual[0], inputs, output_grad)
+            expected += torch.autograd.grad(expected[0], inputs, output_grad.double())
+        tolerance = TOLERANCES[dtype]
+        torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance, check_dtype=False)

@@ -1,0 +1,92 @@
+"""Launches the Triton kernels and joins them to autograd."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from hf_genome.kernels.attention import triton_kernels
+from hf_genome.kernels.attention.packing import Packing
+from hf_genome.kernels.attention.tiling import Tiling, Tilings
+
+_VECTOR = triton_kernels.VECTOR.value
+
+
+class Plan(NamedTuple):
+    queries: Packing
+    keys: Packing
+    scale: float
+    tilings: Tilings
+
+
+def triton_attention(query: Tensor, key: Tensor, value: Tensor, plan: Plan, with_gradients: bool) -> Tensor:
+    inputs = _addressable(query, plan.queries), _addressable(key, plan.keys), _addressable(value, plan.keys)
+    return _Attention.apply(*inputs, plan) if with_gradients else _forward(*inputs, plan, log_sums=None)
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, plan: Plan) -> Tensor:
+        log_sums = query.new_empty(query.shape[:2].numel(), dtype=torch.float32)
+        output = _forward(query, key, value, plan, log_sums)
+        ctx.save_for_backward(query, key, value, output, log_sums)
+        ctx.plan = plan
+        return output
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        *inputs, output, log_sums = ctx.saved_tensors
+        plan = ctx.plan
+        query_grad, key_grad, value_grad = (tensor.new_empty(tensor.shape) for tensor in inputs)
+        shared = log_sums, _addressable(output_grad.contiguous(), plan.queries), torch.empty_like(log_sums)
+
+        tiling = plan.tilings.query_backward
+        tensors = *inputs, output, *shared, query_grad
+        _launch(triton_kernels.query_backward, tensors, plan, tiling, _splits(plan.queries, tiling.queries))
+
+        tiling = plan.tilings.key_value_backward
+        tensors = *inputs, *shared, key_grad, value_grad
+        _launch(triton_kernels.key_value_backward, tensors, plan, tiling, _splits(plan.keys, tiling.keys))
+        return query_grad, key_grad, value_grad, None
+
+
+def _forward(query: Tensor, key: Tensor, value: Tensor, plan: Plan, log_sums: Tensor | None) -> Tensor:
+    output = query.new_empty(query.shape)
+    tiling = plan.tilings.forward
+    tensors = query, key, value, output, log_sums
+    _launch(triton_kernels.forward, tensors, plan, tiling, _splits(plan.queries, tiling.queries))
+    return output
+
+
+def _addressable(tensor: Tensor, packing: Packing) -> Tensor:
+    """The tensor itself if the kernels can read it in aligned vectors with 32-bit offsets, or else a copy."""
+    row_stride, head_stride, column_stride = tensor.stride()
+    aligned = row_stride % _VECTOR == head_stride % _VECTOR == tensor.data_ptr() % 16 == 0
+    if aligned and column_stride == 1 and row_stride * packing.width < 2**31:
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def _splits(packing: Packing, tile: int) -> int:
+    """Enough programs that a sequence of average size gives each one tile."""
+    return math.ceil(packing.rows / packing.count / tile)
+
+
+def _launch(kernel: Any, tensors: tuple, plan: Plan, tiling: Tiling, splits: int) -> None:
+    _, heads, head_size = tensors[0].shape
+    strides = [stride // _VECTOR for tensor in tensors[:3] for stride in tensor.stride()[:2]]
+    with torch.cuda.device_of(tensors[0]):
+        kernel[(plan.queries.count * splits * heads,)](
+            *tensors,
+            *strides,
+            *(plan.queries.offsets, plan.keys.offsets, plan.keys.lengths, heads, splits, plan.scale),
+            HEAD=head_size,
+            COLUMNS=max(16, 1 << (head_size - 1).bit_length()),
+            QUERY_TILE=tiling.queries,
+            KEY_TILE=tiling.keys,
+            num_warps=tiling.warps,
+            num_stages=tiling.stages,
+        )
