@@ -1,1 +1,35 @@
+"""Nanopore basecalling and genomic models for the Hugging Face ecosystem.
+
+Importing this package registers its Auto classes and pipelines as soon as transformers is imported.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+if TYPE_CHECKING:
+    from hf_genome.io.signal_files import read_signals
+    from hf_genome.models.quartznet.configuration import QuartzNetConfig
+    from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
+    from hf_genome.models.quartznet.modeling import QuartzNetForCTC, QuartzNetModel
+
 __version__ = "0.1.0"
+__all__ = [
+    "QuartzNetConfig",
+    "QuartzNetFeatureExtractor",
+    "QuartzNetForCTC",
+    "QuartzNetModel",
+    "read_signals",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use: torch and transformers take seconds, which `hf-genome --help` must not pay.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "hf_genome.io.signal_files" if name == "read_signals" else "hf_genome.registration"
+    return getattr(importlib.import_module(module), name)
+
+
+wrapt.register_post_import_hook(lambda _: importlib.import_module("hf_genome.registration"), "transformers")

@@ -1,0 +1,3 @@
+from hf_genome.cli.main import main
+
+main()

@@ -1,0 +1,171 @@
+"""How well basecalls match a reference, judged by each read's best minimap2 alignment."""
+
+import array
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from hf_genome.dna import reverse_complement
+from hf_genome.io.reference import Reference
+from hf_genome.io.sequences import SequenceRecord
+from hf_genome.signals.basecall import mean_error_rate, phred
+
+SHORTEST_HOMOPOLYMER, LONGEST_HOMOPOLYMER = 3, 9  # Longer ones are counted with the longest.
+QUALITY_VALUES = 256
+QUALITY_BAND = 5
+
+_INSERTION, _DELETION = 1, 2
+
+
+def _counts(size: int) -> Any:
+    return field(default_factory=lambda: np.zeros(size, np.int64))
+
+
+def _values() -> Any:
+    return field(default_factory=lambda: array.array("d"))
+
+
+@dataclass
+class AccuracyCounts:
+    """The counts for any number of reads. Add more with `+=`."""
+
+    reads: int = 0
+    bases: int = 0
+    matches: int = 0
+    substitutions: int = 0
+    insertions: int = 0
+    deletions: int = 0
+    identities: array.array = _values()
+    quality_gaps: array.array = _values()  # For each read: the Phred that it claims, less the one it has.
+    bases_by_quality: np.ndarray = _counts(QUALITY_VALUES)
+    errors_by_quality: np.ndarray = _counts(QUALITY_VALUES)
+    homopolymers: np.ndarray = _counts(LONGEST_HOMOPOLYMER + 1)
+    exact_homopolymers: np.ndarray = _counts(LONGEST_HOMOPOLYMER + 1)
+    homopolymer_length_errors: np.ndarray = _counts(LONGEST_HOMOPOLYMER + 1)
+
+    def __iadd__(self, other: "AccuracyCounts") -> "AccuracyCounts":
+        for name in (entry.name for entry in fields(self)):
+            total = getattr(self, name)
+            total += getattr(other, name)
+            setattr(self, name, total)
+        return self
+
+    def report(self) -> dict[str, Any]:
+        """Error rates are shares of alignment columns, as identity is. Needs at least one mapped read."""
+        aligned_bases = self.matches + self.substitutions + self.insertions
+        columns = aligned_bases + self.deletions
+        return {
+            "reads": self.reads,
+            "mapped_reads": len(self.identities),
+            "mapped_share": len(self.identities) / self.reads,
+            "bases": self.bases,
+            "aligned_share": aligned_bases / self.bases,
+            "median_identity": float(np.median(self.identities)),
+            "mean_identity": float(np.mean(self.identities)),
+            "substitution_rate": self.substitutions / columns,
+            "insertion_rate": self.insertions / columns,
+            "deletion_rate": self.deletions / columns,
+            "length_ratio": aligned_bases / (columns - self.insertions),
+            "median_quality_gap": float(np.median(self.quality_gaps)) if self.quality_gaps else None,
+            "homopolymers": self._homopolymer_rows(),
+            "quality_calibration": self._calibration_rows(),
+        }
+
+    def _homopolymer_rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "length": f"{length}+" if length == LONGEST_HOMOPOLYMER else str(length),
+                "count": count,
+                "exact_share": float(self.exact_homopolymers[length] / count),
+                "mean_length_error": float(self.homopolymer_length_errors[length] / count),
+            }
+            for length, count in enumerate(self.homopolymers.tolist())
+            if count
+        ]
+
+    def _calibration_rows(self) -> list[dict[str, Any]]:
+        expected_errors = self.bases_by_quality * 10 ** (np.arange(QUALITY_VALUES) / -10)
+        rows = []
+        for lowest in range(0, QUALITY_VALUES, QUALITY_BAND):
+            band = slice(lowest, lowest + QUALITY_BAND)
+            bases, errors = int(self.bases_by_quality[band].sum()), int(self.errors_by_quality[band].sum())
+            if bases:
+                rows.append(
+                    {
+                        "qualities": f"{lowest}-{lowest + QUALITY_BAND - 1}",
+                        "bases": bases,
+                        "predicted_quality": phred(expected_errors[band].sum() / bases),
+                        "observed_quality": phred(errors / bases) if errors else None,
+                    }
+                )
+        return rows
+
+
+def assess_read(record: SequenceRecord, reference: Reference) -> AccuracyCounts:
+    counts = AccuracyCounts(reads=1, bases=len(record.sequence))
+    for hit in reference.align(record.sequence)[:1]:
+        called = record.sequence[hit.q_st : hit.q_en]
+        qualities = None if record.qualities is None else record.qualities[hit.q_st : hit.q_en][:: hit.strand]
+        called = called if hit.strand > 0 else reverse_complement(called)
+        count_alignment(counts, called, reference.span(hit), hit.cigar, qualities)
+    return counts
+
+
+def count_alignment(
+    counts: AccuracyCounts, called: str, truth: str, cigar: list[list[int]], qualities: np.ndarray | None
+) -> None:
+    """Add one alignment. `cigar` is (length, operation) pairs of M, I and D that cover both sequences."""
+    query, target = np.frombuffer(called.encode(), np.uint8), np.frombuffer(truth.encode(), np.uint8)
+    lengths, kinds = np.array(cigar).T
+    operations = np.repeat(kinds, lengths)
+    has_query, has_target = operations != _DELETION, operations != _INSERTION
+    query_before = np.cumsum(has_query) - has_query
+    paired = has_query & has_target
+    is_match = paired.copy()
+    is_match[paired] = query[paired[has_query]] == target[paired[has_target]]
+    # As in minimap2, a column with an unknown base is neither right nor wrong.
+    is_known = np.ones(len(operations), bool)
+    is_known[has_target] &= target != ord("N")
+    is_known[has_query] &= query != ord("N")
+
+    matches, columns = int((is_match & is_known).sum()), int(is_known.sum())
+    counts.matches += matches
+    counts.substitutions += int((paired & ~is_match & is_known).sum())
+    counts.insertions += int((~has_target & is_known).sum())
+    counts.deletions += int((~has_query & is_known).sum())
+    counts.identities.append(matches / columns)
+
+    if qualities is not None:
+        # A deleted base has no quality, so its error is charged to the next called base.
+        blamed = query_before[~is_match & is_known].clip(max=len(query) - 1)
+        counts.bases_by_quality += np.bincount(qualities, minlength=QUALITY_VALUES)
+        counts.errors_by_quality += np.bincount(qualities[np.unique(blamed)], minlength=QUALITY_VALUES)
+        observed = phred(max(columns - matches, 1) / columns)
+        counts.quality_gaps.append(phred(mean_error_rate(qualities)) - observed)
+    _count_homopolymers(counts, query, target, query_before[has_target], has_query[has_target])
+
+
+def _count_homopolymers(
+    counts: AccuracyCounts,
+    query: np.ndarray,
+    target: np.ndarray,
+    query_before: np.ndarray,
+    is_called: np.ndarray,
+) -> None:
+    """A run's call is whatever the read has between the reference bases on either side of it."""
+    changes = np.flatnonzero(target[1:] != target[:-1]) + 1
+    starts, stops = changes[:-1], changes[1:]
+    counted = (stops - starts >= SHORTEST_HOMOPOLYMER) & (target[starts] != ord("N"))
+    starts, stops = starts[counted], stops[counted]
+    first, last = query_before[starts - 1] + is_called[starts - 1], query_before[stops]
+
+    called_lengths = np.zeros(len(starts), np.int64)
+    for base in np.unique(target[starts]):
+        running, own = np.concatenate([[0], np.cumsum(query == base)]), target[starts] == base
+        called_lengths[own] = running[last[own]] - running[first[own]]
+    lengths = stops - starts
+    rows = lengths.clip(max=LONGEST_HOMOPOLYMER)
+    np.add.at(counts.homopolymers, rows, 1)
+    np.add.at(counts.exact_homopolymers, rows, (called_lengths == lengths) & (last - first == lengths))
+    np.add.at(counts.homopolymer_length_errors, rows, called_lengths - lengths)

@@ -1,0 +1,1 @@
+"""The `hf-genome` command. Modules here import the rest inside their commands, so that help is instant."""

@@ -1,0 +1,50 @@
+"""`hf-genome basecall`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hf_genome.cli import options
+
+
+def basecall(
+    reads: options.Reads,
+    model: Annotated[str, typer.Option(help="A checkpoint folder or Hub id. `hf-genome convert` makes one.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help=".fastq[.gz], .fasta[.gz], .sam or .bam. [default: standard output]"
+        ),
+    ] = None,
+    reference: Annotated[
+        Path | None, typer.Option(help="Align the calls to this FASTA or .mmi index.")
+    ] = None,
+    summary: Annotated[Path | None, typer.Option(help="Also write a sequencing summary table here.")] = None,
+    beam_size: Annotated[int, typer.Option(min=1, max=256, help="1 is greedy decoding.")] = 5,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    threads: options.Threads = None,
+    batch_size: options.BatchSize = None,
+    max_reads: options.MaxReads = None,
+    read_ids: options.ReadIds = None,
+    chemistry: options.Chemistry = None,
+) -> None:
+    """Call bases from raw signal."""
+    from hf_genome.inference.basecall_job import BasecallJob
+
+    # Files are checked before torch is imported, so that a mistake is reported at once.
+    output = None if output == Path("-") else output
+    job = BasecallJob(reads, output, reference, summary, read_ids, max_reads, chemistry)
+
+    from hf_genome.inference.basecalling import Basecaller
+    from hf_genome.inference.checkpoints import load_basecaller
+    from hf_genome.inference.runtime import Runtime
+
+    runtime = Runtime.choose(device, precision, threads)
+    basecaller = Basecaller(*load_basecaller(model), runtime, batch_size)
+    print(basecaller.describe(), file=sys.stderr)
+    tally = job.run(basecaller, beam_size, command=shlex.join(["hf-genome", *sys.argv[1:]]))
+    print(tally.describe(), file=sys.stderr)

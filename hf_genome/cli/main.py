@@ -1,0 +1,54 @@
+"""The entry point: lists the commands, and turns expected failures into short messages."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from hf_genome import __version__
+from hf_genome.cli import basecall, convert, evaluate, inspect
+from hf_genome.errors import InputError, OutputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(basecall.basecall)
+app.command()(convert.convert)
+app.command()(inspect.inspect)
+app.add_typer(evaluate.app, name="evaluate")
+
+
+def _print_version(requested: bool) -> None:
+    if requested:
+        print(f"hf-genome {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def describe(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Call bases from raw nanopore signal."""
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    logging.basicConfig(format="%(message)s")
+    # As an exception, a scheduler's SIGTERM removes the partial output.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except (InputError, OutputError) as error:
+        print(f"hf-genome: {error}", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would report a failed flush again on exit.
+        sys.exit(1)

@@ -1,0 +1,34 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Reads = Annotated[
+    list[Path],
+    typer.Argument(metavar="READS...", help="POD5, FAST5, SLOW5 or BLOW5 files, or folders of them."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
+
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[
+    str,
+    typer.Option(
+        help="auto, float32, bfloat16, float16 or int8. auto is 16 bits where the hardware has them."
+    ),
+]
+Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. [default: one for each core]")]
+BatchSize = Annotated[
+    int | None,
+    typer.Option(min=1, help="Signal in a batch, in units of 4,096 samples. [default: from memory]"),
+]
+
+MaxReads = Annotated[int | None, typer.Option(min=1, help="Stop after this many reads.")]
+ReadIds = Annotated[
+    Path | None,
+    typer.Option(help="Use only these reads: one id on each line, or a table with a read_id column."),
+]
+Chemistry = Annotated[
+    str | None, typer.Option(help="The reads' chemistry, such as r9.4.1. Overrides what the files say.")
+]

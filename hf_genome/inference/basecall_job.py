@@ -1,0 +1,99 @@
+"""Basecalling from files to files."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from hf_genome.errors import InputError
+from hf_genome.inference.stages import Stages
+from hf_genome.inference.tally import Tally
+from hf_genome.io.basecall_writers import basecall_writer, output_format
+from hf_genome.io.dorado_tags import Provenance
+from hf_genome.io.output import refuse_overwriting
+from hf_genome.io.read_ids import read_id_list
+from hf_genome.io.reference import Hit, Reference
+from hf_genome.io.sequencing_summary import summary_writer
+from hf_genome.io.signal_files import find_signal_files, read_signals
+from hf_genome.signals.basecall import Basecall
+from hf_genome.signals.chemistry import parse_chemistry
+from hf_genome.signals.read import RunInfo
+
+if TYPE_CHECKING:
+    from hf_genome.inference.basecalling import Basecaller
+
+
+class BasecallJob:
+    """Every input is opened on construction, so that a bad one is found before hours of calling."""
+
+    def __init__(
+        self,
+        reads: Sequence[Path],
+        output: Path | None,
+        reference: Path | None = None,
+        summary: Path | None = None,
+        read_ids: Path | None = None,
+        max_reads: int | None = None,
+        chemistry: str | None = None,
+    ) -> None:
+        self.reads, self.output, self.reference, self.summary = reads, output, reference, summary
+        self.max_reads = max_reads
+        self.chemistry = None if chemistry is None else parse_chemistry(chemistry)
+        output_format(output, aligned=reference is not None)
+        files = find_signal_files(reads)
+        self.paths = [file.path for file in files]
+        refuse_overwriting([output, summary], [*self.paths, reference, read_ids])
+        self.read_ids = None if read_ids is None else read_id_list(read_ids)
+
+        self.groups: dict[tuple[RunInfo, str], Path] = {}  # Each run and barcode, with a file that has it.
+        self.expected_reads = 0
+        for file in tqdm(files, desc="Checking files", disable=None, leave=False, delay=1):
+            for run, count in file.survey().reads.items():
+                self.groups.setdefault((run, file.barcode), file.path)
+                self.expected_reads += count
+        limits = self.expected_reads, max_reads, len(self.read_ids or ())
+        self.expected_reads = min(filter(None, limits), default=0)
+
+    def run(self, basecaller: "Basecaller", beam_size: int, command: str) -> Tally:
+        for (run, _), path in self.groups.items():
+            basecaller.extractor.check_run(run, path, self.chemistry)
+        threads = basecaller.runtime.threads
+        reference = None if self.reference is None else Reference(self.reference, threads)
+        provenance = Provenance(basecaller.name, basecaller.describe(), command, self.groups)
+
+        tally, unseen = Tally(), set(self.read_ids or ())
+        with contextlib.ExitStack() as stack:
+            # The calls are opened last and so finished first: a summary never stands without them.
+            summarise = self.summary and stack.enter_context(
+                summary_writer(self.summary, reference is not None)
+            )
+            write = stack.enter_context(
+                basecall_writer(self.output, provenance, reference.contigs if reference else {})
+            )
+            reads = read_signals(self.paths, self.read_ids, self.max_reads, self.chemistry)
+            stages = stack.enter_context(Stages())
+            calls = basecaller.run(stages, reads, beam_size)
+            results = _aligned(stages, calls, reference, threads)
+            for call, hits in tqdm(
+                results, total=self.expected_reads, unit=" reads", disable=None, leave=False
+            ):
+                tally.add(call)
+                unseen.discard(call.info.read_id.lower())
+                if not call.skipped:
+                    write(call, hits)
+                if summarise:
+                    summarise(call, hits)
+            tally.absent = 0 if tally.reads == self.max_reads else len(unseen)
+            if not tally.called:
+                raise InputError(f"{self.reads[0]}: no read was called. {tally.describe_reads()}")
+        return tally
+
+
+def _aligned(
+    stages: Stages, calls: Iterator[Basecall], reference: Reference | None, threads: int
+) -> Iterator[tuple[Basecall, Sequence[Hit]]]:
+    if reference is None:
+        return ((call, ()) for call in calls)
+    return stages.map(lambda call: (call, reference.align(call.sequence)), calls, threads)

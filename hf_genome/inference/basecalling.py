@@ -1,0 +1,206 @@
+"""The streaming basecaller: group reads, normalise and pack them, score them, decode them.
+
+One result comes out for each read, in input order, and it does not depend on the reads around it. So a shard
+or a resumed run is only a different selection of reads.
+"""
+
+import itertools
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hf_genome.dna import CTC_LABELS
+from hf_genome.errors import InputError
+from hf_genome.inference.runtime import Lanes, Runtime, restoring_thread_count
+from hf_genome.inference.stages import Stages
+from hf_genome.kernels.beam_search import DEFAULT_BEAM_SIZE, WIDEST_BEAM, WIDEST_GPU_BEAM, beam_search
+from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor, UnusableSignalError
+from hf_genome.models.quartznet.folded import FoldedQuartzNet
+from hf_genome.models.quartznet.modeling import QuartzNetForCTC
+from hf_genome.signals.basecall import Basecall, move_table, qualities_from_confidence
+from hf_genome.signals.packing import Window
+from hf_genome.signals.read import SignalRead
+
+logger = logging.getLogger(__name__)
+
+BATCH_UNIT = 4096  # A batch size counts this many samples.
+CPU_BATCH_SIZES = 4, 32  # Below the first, windows are mostly overlap. Above the second, nothing is gained.
+GPU_BATCH_SIZES = 1, 384
+
+_LETTERS = np.frombuffer(CTC_LABELS.encode(), np.uint8)
+
+
+class _Batch(NamedTuple):
+    """`signal` holds the usable reads of `calls` end to end. `spans` has their starts and stops in it."""
+
+    calls: list[Basecall]
+    signal: Tensor
+    spans: np.ndarray
+
+
+class Basecaller:
+    def __init__(
+        self,
+        model: QuartzNetForCTC,
+        extractor: QuartzNetFeatureExtractor,
+        runtime: Runtime,
+        batch_size: int | None = None,
+    ) -> None:
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f"the batch size must be at least 1, got {batch_size}.")
+        self.config, self.extractor, self.runtime = model.config, extractor, runtime
+        self._network_lanes, self._decoder_lanes = Lanes(runtime), Lanes(runtime)
+        with restoring_thread_count(), self._network_lanes.enter():
+            self.network = FoldedQuartzNet(model, runtime.device, runtime.precision)
+        self.geometry = self.network.geometry
+        self.batch_samples = (batch_size or self._fitting_batch_size()) * BATCH_UNIT
+
+    @property
+    def name(self) -> str:
+        return Path(self.config.name_or_path or self.config.model_type).resolve().name
+
+    def describe(self) -> str:
+        config, runtime = self.config, self.runtime
+        return (
+            f"Model {self.name}: {config.origin or 'origin not recorded'}; {config.accuracy or 'accuracy not measured'}. "
+            f"Runs on {runtime.device} in {runtime.precision}."
+        )
+
+    def __call__(self, reads: Iterable[SignalRead], beam_size: int = DEFAULT_BEAM_SIZE) -> Iterator[Basecall]:
+        with Stages() as stages:
+            yield from self.run(stages, reads, beam_size)
+
+    def run(self, stages: Stages, reads: Iterable[SignalRead], beam_size: int) -> Iterator[Basecall]:
+        """Start calling as part of a longer job, which adds its own `stages` after these."""
+        if not 1 <= beam_size <= WIDEST_BEAM:
+            raise InputError(f"the beam size must be from 1 to {WIDEST_BEAM}, got {beam_size}.")
+        runtime = self.runtime
+        stages.enter_context(restoring_thread_count())
+        batches = stages.map(self._pack, self._group(self._checked(reads)), runtime.helper_workers)
+        scored = stages.map(self._score, self._windows(batches), runtime.network_workers)
+        decoders = runtime.helper_workers if beam_size <= WIDEST_GPU_BEAM else runtime.threads
+        decoded = stages.map(lambda item: self._decode(*item, beam_size), _joined(scored), decoders)
+        return itertools.chain.from_iterable(decoded)
+
+    def _fitting_batch_size(self) -> int:
+        fitting = self.runtime.activation_bytes_per_worker() / self.network.bytes_per_sample / BATCH_UNIT
+        return int(np.clip(fitting, *(CPU_BATCH_SIZES if self.runtime.is_cpu else GPU_BATCH_SIZES)))
+
+    def _checked(self, reads: Iterable[SignalRead]) -> Iterator[SignalRead]:
+        accepted = None
+        for read in reads:
+            claim = read.info.run, read.chemistry
+            if read.info.path is not None and not read.problem and claim != accepted:
+                self.extractor.check_run(read.info.run, read.info.path, read.chemistry)
+                accepted = claim
+            yield read
+
+    def _group(self, reads: Iterable[SignalRead]) -> Iterator[list[SignalRead]]:
+        """Whole reads that fit one window, or a longer read alone."""
+        # A core is efficient on little work, and small groups keep every core busy on a small input.
+        share = 4 if self.runtime.is_cpu else 1
+        group: list[SignalRead] = []
+        room = 0
+        for read in reads:
+            footprint = self.geometry.footprint(len(read.signal))
+            if footprint > room:
+                if group:
+                    yield group
+                group, room = [], self.batch_samples // share - self.geometry.footprint(0)
+            group.append(read)
+            room -= footprint
+        if group:
+            yield group
+
+    def _pack(self, reads: list[SignalRead]) -> _Batch:
+        calls, usable = [], []
+        for read in reads:
+            call = Basecall(read.info, len(read.signal), self.geometry.stride, skipped=read.problem)
+            calls.append(call)
+            if not call.skipped:
+                try:
+                    call.scaling = self.extractor.scaling(read.signal)
+                    usable.append((read.signal, call.scaling))
+                except UnusableSignalError as reason:
+                    call.skipped = str(reason)
+        spans, samples = self.geometry.lay_out([len(signal) for signal, _ in usable])
+        packed = torch.empty(samples, dtype=torch.float32, pin_memory=self.runtime.is_cuda)
+        array = packed.numpy()
+        array.fill(np.nan)
+        for (signal, scaling), (start, stop) in zip(usable, spans, strict=True):
+            scaling.apply(signal, out=array[start:stop])
+        return _Batch(calls, packed, spans)
+
+    def _windows(self, batches: Iterable[_Batch]) -> Iterator[tuple[_Batch, Window]]:
+        for batch in batches:
+            length = len(batch.signal)
+            for window in self.geometry.windows(0, length, self.batch_samples, length):
+                yield batch, window
+
+    def _score(self, item: tuple[_Batch, Window]) -> tuple[_Batch, Window, Tensor]:
+        batch, window = item
+        with self._network_lanes.enter():
+            return batch, window, self._probabilities(batch.signal, window)
+
+    def _probabilities(self, signal: Tensor, window: Window) -> Tensor:
+        """[kept frames, 5]. After running out of memory, this and later batches are halved."""
+        start, stop, keep_start, keep_stop = window
+        try:
+            scores = self.network(signal[start:stop].to(self.runtime.device, non_blocking=True))
+            kept = scores[
+                (keep_start - start) // self.geometry.stride : (keep_stop - start) // self.geometry.stride
+            ]
+            return kept.contiguous().exp()
+        except torch.OutOfMemoryError as error:
+            if keep_stop - keep_start <= BATCH_UNIT:
+                raise InputError(
+                    f"{self.runtime.device} has too little free memory for even the smallest batch. "
+                    "Free some, or choose another device."
+                ) from error
+        # Outside the handler, so that the failed attempt's tensors have been released.
+        half = -((keep_start - keep_stop) // 2)
+        if max(half, BATCH_UNIT) < self.batch_samples:
+            self.batch_samples = max(half, BATCH_UNIT)
+            logger.warning("Out of memory. Going on with batches of %d samples.", self.batch_samples)
+        halves = self.geometry.windows(keep_start, keep_stop, half, len(signal))
+        return torch.cat([self._probabilities(signal, part) for part in halves])
+
+    def _decode(self, batch: _Batch, parts: list[Tensor], beam_size: int) -> list[Basecall]:
+        stride = self.geometry.stride
+        frames = -(-batch.spans // stride)
+        try:
+            with self._decoder_lanes.enter():
+                path = beam_search(parts[0] if len(parts) == 1 else torch.cat(parts), frames, beam_size)
+        except FloatingPointError as error:
+            raise InputError(
+                f"{self.config.name_or_path}: the model gave NaN in {self.runtime.precision}. "
+                "If float32 does too, its weights are damaged."
+            ) from error
+
+        starts_base = path.emitted > 0
+        base_frames = np.flatnonzero(starts_base)
+        letters = _LETTERS.take(path.emitted.take(base_frames)).tobytes().decode("ascii")
+        calibration = self.config.quality_scale, self.config.quality_bias
+        qualities = qualities_from_confidence(path.confidence.take(base_frames), *calibration)
+        called = (call for call in batch.calls if not call.skipped)
+        places = np.hstack([frames, base_frames.searchsorted(frames)]).tolist()
+        for call, (first_frame, last_frame, first, last) in zip(called, places, strict=True):
+            call.moves = move_table(starts_base[first_frame:last_frame], call.samples // stride)
+            last = min(last, first + len(call.moves))
+            call.sequence, call.qualities = letters[first:last], qualities[first:last].copy()
+            call.skipped = "" if call.sequence else "no bases"
+        return batch.calls
+
+
+def _joined(scored: Iterable[tuple[_Batch, Window, Tensor]]) -> Iterator[tuple[_Batch, list[Tensor]]]:
+    parts = []
+    for batch, window, probabilities in scored:
+        parts.append(probabilities)
+        if window.keep_stop == len(batch.signal):
+            yield batch, parts
+            parts = []

@@ -1,0 +1,50 @@
+"""A reference genome, indexed for minimap2."""
+
+from collections import Counter
+from pathlib import Path
+
+import mappy
+
+from hf_genome.errors import InputError
+from hf_genome.io.sequences import read_sequences
+
+Hit = mappy.Alignment
+
+
+class Reference:
+    """From FASTA, compressed or not, or a minimap2 .mmi index. `align` may be called from many threads."""
+
+    def __init__(self, path: Path, threads: int = 1) -> None:
+        if not path.is_file():
+            raise InputError(f"{path}: no such file. The reference must be a FASTA file or a minimap2 index.")
+        # minimap2 reads a truncated or stray file without complaint, so it is checked by reading it first.
+        lengths = None if path.suffix == ".mmi" else [len(record.sequence) for record in read_sequences(path)]
+        self._aligner = mappy.Aligner(str(path), preset="map-ont", n_threads=threads)
+        names = self._aligner.seq_names if self._aligner else []
+        if not names:
+            raise InputError(f"{path}: minimap2 found no sequence in it.")
+        name, count = Counter(names).most_common(1)[0]
+        if count > 1 or "" in names:
+            fault = (
+                f"{count} sequences are named {name!r}"
+                if count > 1
+                else "a '>' has no name straight after it"
+            )
+            raise InputError(f"{path}: {fault}. Give each sequence a name of its own.")
+        self.contigs = {name: len(self._aligner.seq(name) or "") for name in names}
+        if 0 in self.contigs.values():
+            raise InputError(
+                f"{path}: the sequence {min(self.contigs, key=self.contigs.__getitem__)!r} has no bases."
+            )
+        if lengths is not None and lengths != list(self.contigs.values()):
+            raise InputError(
+                f"{path}: minimap2 would misread its lines. Remove spaces and tabs around the bases, "
+                "and end lines with LF or CRLF."
+            )
+
+    def align(self, sequence: str) -> list[Hit]:
+        """The best hit, then those of other parts of the read. Secondary hits are left out."""
+        return [hit for hit in self._aligner.map(sequence, MD=True) if hit.is_primary] if sequence else []
+
+    def span(self, hit: Hit) -> str:
+        return self._aligner.seq(hit.ctg, hit.r_st, hit.r_en)

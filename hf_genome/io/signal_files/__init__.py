@@ -1,0 +1,119 @@
+"""One reader for POD5, FAST5 and SLOW5/BLOW5 files, and folders of them."""
+
+import dataclasses
+import importlib
+import itertools
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from hf_genome.errors import InputError
+from hf_genome.io.signal_files.records import Contents, Reader
+from hf_genome.signals.chemistry import parse_chemistry
+from hf_genome.signals.read import SignalRead
+
+Paths = str | os.PathLike | Iterable[str | os.PathLike]
+
+_FORMATS = {".pod5": "pod5", ".fast5": "fast5", ".slow5": "slow5", ".blow5": "slow5"}
+_BARCODE_FOLDER = re.compile(r"barcode\d+", re.IGNORECASE)
+
+
+class SignalFile(NamedTuple):
+    path: Path
+
+    @property
+    def format(self) -> str:
+        return self.path.suffix[1:].upper()
+
+    @property
+    def barcode(self) -> str:
+        """From the nearest folder named barcodeNN, as MinKNOW sorts reads."""
+        folders = reversed(Path(os.path.abspath(self.path)).parts[:-1])  # noqa: PTH100 (links keep their place)
+        return next((folder.lower() for folder in folders if _BARCODE_FOLDER.fullmatch(folder)), "")
+
+    @property
+    def reader(self) -> Reader:
+        """Imported on first use, because each format's library is slow to import."""
+        return cast(
+            Reader, importlib.import_module(f"{__name__}.{_FORMATS[self.path.suffix.lower()]}_reader")
+        )
+
+    def survey(self) -> Contents:
+        """The file's runs and read counts, found without decoding its signal."""
+        return self.reader.survey(self.path)
+
+
+def find_signal_files(paths: Paths) -> list[SignalFile]:
+    """Files in the order given, and those under each folder by name. No file is listed twice."""
+    found: dict[Path, SignalFile] = {}
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder.")
+        files = list(_walk(path, set())) if path.is_dir() else [path]
+        if not files:
+            raise InputError(f"{path}: holds no .pod5, .fast5, .slow5 or .blow5 file, nor do its subfolders.")
+        for file in files:
+            if file.suffix.lower() not in _FORMATS:
+                raise InputError(
+                    f"{file}: not a signal file. Give .pod5, .fast5, .slow5 or .blow5 files, or folders."
+                )
+            if not (file.is_file() and os.access(file, os.R_OK)):
+                raise InputError(
+                    f"{file}: cannot be read. It is a broken link or a pipe, or you lack permission."
+                )
+            found.setdefault(file.resolve(), SignalFile(file))
+    return list(found.values())
+
+
+def read_signals(
+    paths: Paths,
+    read_ids: Collection[str] | None = None,
+    max_reads: int | None = None,
+    chemistry: str | None = None,
+) -> Iterator[SignalRead]:
+    """Stream the reads in `paths`, always in the same order.
+
+    A read that cannot be used has no signal and says why in `problem`. A file that cannot be used raises
+    `InputError`. `chemistry`, such as "r9.4.1", overrides what the files say.
+    """
+    files = find_signal_files(paths)
+    reads = _read_files(files, None if read_ids is None else {str(name).lower() for name in read_ids})
+    if chemistry is not None:
+        override = parse_chemistry(chemistry)
+        reads = (dataclasses.replace(read, chemistry=override) for read in reads)
+    return (read for read in itertools.islice(reads, max_reads))  # Stock pipelines stream only generators.
+
+
+def _read_files(files: list[SignalFile], read_ids: set[str] | None) -> Iterator[SignalRead]:
+    # A converted run often lies beside its original. Ids are remembered only then, to keep memory flat.
+    is_mixed = len({file.format for file in files}) > 1
+    format_of: dict[str, str] = {}
+    for file in files:
+        for read in file.reader.read(
+            file.path, file.barcode, lambda name: read_ids is None or name.lower() in read_ids
+        ):
+            if (
+                is_mixed
+                and not read.problem
+                and format_of.setdefault(read.read_id, file.format) != file.format
+            ):
+                read = SignalRead(info=read.info, problem="already read from another format")
+            yield read
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Follows links, and passes over hidden names such as macOS's "._" files."""
+    if folder.resolve() in visited:
+        return
+    visited.add(folder.resolve())
+    try:
+        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be listed ({error.strerror}).") from error
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(entry, visited)
+        elif entry.suffix.lower() in _FORMATS:
+            yield entry

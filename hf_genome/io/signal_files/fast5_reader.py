@@ -1,0 +1,109 @@
+"""FAST5, with one read or many, compressed with gzip or VBZ."""
+
+import contextlib
+from collections import ChainMap
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import vbz_h5py_plugin  # noqa: F401 (importing it registers the filter)
+
+from hf_genome.errors import InputError
+from hf_genome.io.signal_files.records import UNDECODABLE, Contents, run_from_tags
+from hf_genome.signals.read import ReadInfo, RunInfo, SignalRead, to_picoamperes
+
+_FAILURES = OSError, KeyError, ValueError, TypeError, RuntimeError, ArithmeticError
+
+
+class _Place(NamedTuple):
+    """The groups that hold a read's signal and its tags, and its id if it records none."""
+
+    raw: str
+    tags: str
+    default_id: str
+
+
+def survey(path: Path) -> Contents:
+    contents, runs = Contents(), dict[tuple, RunInfo]()
+    with _opened(path) as file:
+        for place in _places(path, file):
+            with contextlib.suppress(*_FAILURES):  # Reading will count it as undecodable.
+                contents.reads[_run(file[place.tags], runs)] += 1
+    return contents
+
+
+def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Iterator[SignalRead]:
+    runs: dict[tuple, RunInfo] = {}
+    with _opened(path) as file:
+        for place in _places(path, file):
+            info = ReadInfo(place.default_id, path, barcode=barcode)
+            try:
+                raw, tags = file[place.raw], file[place.tags]
+                about_read = raw.attrs
+                info = ReadInfo(
+                    _text(about_read.get("read_id", "")) or place.default_id, path, barcode=barcode
+                )
+                if not wanted(info.read_id):
+                    continue
+                channel = tags["channel_id"].attrs
+                numbers = [
+                    _number(about_read.get(name)) for name in ("start_mux", "read_number", "start_time")
+                ]
+                channel_number = _number(channel.get("channel_number"))
+                info = ReadInfo(info.read_id, path, _run(tags, runs), barcode, channel_number, *numbers)
+                scale = float(channel["range"]) / float(channel["digitisation"])
+                signal = to_picoamperes(raw["Signal"][:], channel["offset"], scale)
+            except _FAILURES:
+                if wanted(info.read_id):
+                    yield SignalRead(info=info, problem=UNDECODABLE)
+            else:
+                yield SignalRead(info=info, signal=signal)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:  # Locks fail on many cluster file systems.
+            yield file
+    except (OSError, RuntimeError, KeyError) as error:
+        raise InputError(
+            f"{path}: truncated, damaged or not a FAST5 file. Copy it again, or remove it."
+        ) from error
+
+
+def _places(path: Path, file: h5py.File) -> list[_Place]:
+    if "Raw/Reads" in file:
+        names = list(file["Raw/Reads"])
+        default_ids = [path.stem] if len(names) == 1 else [f"{path.stem}_{name}" for name in names]
+        return [
+            _Place(f"Raw/Reads/{name}", "UniqueGlobalKey", own)
+            for name, own in zip(names, default_ids, strict=True)
+        ]
+    places = [
+        _Place(f"{name}/Raw", name, name.removeprefix("read_")) for name in file if name.startswith("read_")
+    ]
+    if not places and (len(file) or "file_version" not in file.attrs):
+        raise InputError(
+            f"{path}: an HDF5 file with no raw reads. Bulk and events-only FAST5 cannot be called."
+        )
+    return places
+
+
+def _run(tags: h5py.Group, known: dict[tuple, RunInfo]) -> RunInfo:
+    """Reading the tags is slow, so it is done once for each run in a file."""
+    sample_rate = float(tags["channel_id"].attrs["sampling_rate"])
+    run_id = _text(tags["tracking_id"].attrs.get("run_id", "")) if "tracking_id" in tags else ""
+    if (run_id, sample_rate) not in known:
+        values = ChainMap(*(tags[name].attrs for name in ("tracking_id", "context_tags") if name in tags))
+        known[run_id, sample_rate] = run_from_tags(lambda name: _text(values.get(name, "")), sample_rate)
+    return known[run_id, sample_rate]
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _number(value: object) -> int | None:
+    text = _text(value)
+    return int(text) if text.isdigit() else None

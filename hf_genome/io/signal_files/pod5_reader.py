@@ -1,0 +1,99 @@
+"""POD5."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from uuid import UUID
+
+import pod5
+import pyarrow
+
+from hf_genome.errors import InputError
+from hf_genome.io.signal_files.records import UNDECODABLE, Contents
+from hf_genome.signals.read import ReadInfo, RunInfo, SignalRead, to_picoamperes
+
+# The file is memory-mapped, and its pages count as ours until it is closed.
+SAMPLES_PER_OPENING = 100_000_000
+
+_FAILURES = (
+    RuntimeError,
+    OSError,
+    ValueError,
+    LookupError,
+    pyarrow.ArrowException,
+    pod5.api_utils.Pod5ApiException,
+)
+
+
+def survey(path: Path) -> Contents:
+    contents = Contents()
+    with _opened(path) as reader:
+        runs = _runs(reader)
+        for index in range(reader.batch_count):
+            for entry in reader.get_batch(index).columns.run_info.value_counts().to_pylist():
+                contents.reads[runs[entry["values"]]] += entry["counts"]
+    return contents
+
+
+def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Iterator[SignalRead]:
+    with contextlib.ExitStack() as opening:
+        reader = opening.enter_context(_opened(path))
+        runs, mapped = _runs(reader), 0
+        for index in range(reader.batch_count):
+            batch = reader.get_batch(index)
+            for row, (read_id, run_id, offset, scale, *numbers) in enumerate(_rows(batch)):
+                info = ReadInfo(str(UUID(bytes=read_id)), path, runs[run_id], barcode, *numbers)
+                if not wanted(info.read_id):
+                    continue
+                if mapped > SAMPLES_PER_OPENING:
+                    opening.close()
+                    reader, mapped = opening.enter_context(_opened(path)), 0
+                    batch = reader.get_batch(index)
+                try:
+                    raw = batch.get_read(row).signal
+                except _FAILURES:
+                    yield SignalRead(info=info, problem=UNDECODABLE)
+                else:
+                    mapped += len(raw)
+                    yield SignalRead(info=info, signal=to_picoamperes(raw, offset, scale))
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[pod5.Reader]:
+    try:
+        with pod5.Reader(path) as reader:
+            yield reader
+    except InputError:
+        raise
+    except _FAILURES as error:
+        raise InputError(
+            f"{path}: truncated, damaged or not a POD5 file. Copy it again, or try `pod5 recover`."
+        ) from error
+
+
+def _rows(batch: pod5.ReadRecordBatch) -> Iterator[tuple]:
+    """By column, which is several times faster than asking each record."""
+    columns = batch.columns
+    wanted = (
+        *(columns.read_id, columns.run_info, columns.calibration_offset, columns.calibration_scale),
+        *(columns.channel_32bit, columns.well, columns.read_number, columns.start),
+    )
+    return zip(*(column.to_pylist() for column in wanted), strict=True)
+
+
+def _runs(reader: pod5.Reader) -> dict[str, RunInfo]:
+    runs = {}
+    for run in reader.run_info_table.read_all().to_pylist():
+        context = dict(run["context_tags"])
+        runs[run["acquisition_id"]] = RunInfo(
+            run_id=run["acquisition_id"],
+            sample_rate=run["sample_rate"],
+            flow_cell_product=run["flow_cell_product_code"] or context.get("flowcell_type", ""),
+            kit=run["sequencing_kit"],
+            experiment_type=context.get("experiment_type", ""),
+            flow_cell_id=run["flow_cell_id"],
+            device=run["system_name"] or run["sequencer_position"],
+            sample_id=run["sample_id"],
+            start_time=run["acquisition_start_time"],
+        )
+    return runs

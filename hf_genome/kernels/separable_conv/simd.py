@@ -1,0 +1,84 @@
+"""A register of floats as a Numba type.
+
+LLVM vectorises a plain convolution loop, but keeps its sums in memory. Naming the registers keeps eight
+frames' sums in them. Arrays are flat; a uint16 array holds bfloat16, which NumPy lacks.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_WORDS = ir.VectorType(ir.IntType(32), LANES)
+_HALF_WORDS = ir.VectorType(ir.IntType(16), LANES)
+
+_Typed = tuple[Any, Callable[..., Any]]  # A Numba signature, and the function that emits its code.
+
+
+class _Register(types.Type):
+    pass
+
+
+@register_model(_Register)
+class _RegisterModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: types.Type) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+_register = _Register("float_register")
+
+
+def _words(value: int) -> ir.Constant:
+    return ir.Constant(_WORDS, [value] * LANES)
+
+
+def _address(context: Any, builder: ir.IRBuilder, array_type: types.Array, array: Any, index: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    stored = _HALF_WORDS if array_type.dtype == types.uint16 else _FLOATS
+    return builder.bitcast(builder.gep(data, [index]), stored.as_pointer()), stored
+
+
+@intrinsic
+def zeros(typing_context: Any) -> _Typed:
+    return _register(), lambda *_: ir.Constant(_FLOATS, [0.0] * LANES)
+
+
+@intrinsic
+def load(typing_context: Any, array: types.Array, index: types.Integer) -> _Typed:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> Any:
+        address, stored = _address(context, builder, array, *arguments)
+        value = builder.load(address, align=2, typ=stored)
+        if stored is _FLOATS:
+            return value
+        return builder.bitcast(builder.shl(builder.zext(value, _WORDS), _words(16)), _FLOATS)
+
+    return _register(array, types.intp), emit
+
+
+@intrinsic
+def store(typing_context: Any, array: types.Array, index: types.Integer, register: _Register) -> _Typed:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> None:
+        address, stored = _address(context, builder, array, *arguments[:2])
+        value = arguments[2]
+        if stored is _HALF_WORDS:
+            rounded = builder.add(builder.bitcast(value, _WORDS), _words(0x8000))
+            value = builder.trunc(builder.lshr(rounded, _words(16)), _HALF_WORDS)
+        builder.store(value, address, align=2)
+
+    return types.void(array, types.intp, register), emit
+
+
+@intrinsic
+def multiply_add(typing_context: Any, left: _Register, right: _Register, addend: _Register) -> _Typed:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> Any:
+        function_type = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+        function = cgutils.get_or_insert_function(builder.module, function_type, f"llvm.fmuladd.v{LANES}f32")
+        return builder.call(function, arguments)
+
+    return _register(left, right, addend), emit

@@ -1,0 +1,1 @@
+"""QuartzNet, the convolutional CTC basecaller of Bonito and Palamut."""

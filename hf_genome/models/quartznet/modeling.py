@@ -1,0 +1,174 @@
+"""QuartzNet as trainable torch modules. Basecalling runs the same weights through `folded.py`."""
+
+import dataclasses
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import PreTrainedModel, initialization
+from transformers.utils import ModelOutput, can_return_tuple
+
+from hf_genome.kernels.separable_conv import ACTIVATIONS
+from hf_genome.models.packaged import Packaged
+from hf_genome.models.quartznet.configuration import BlockSpec, QuartzNetConfig
+
+
+@dataclasses.dataclass
+class QuartzNetOutput(ModelOutput):
+    """last_hidden_state: [batch, frames, channels]. frame_lengths: [batch], the frames before padding."""
+
+    last_hidden_state: Tensor | None = None
+    frame_lengths: Tensor | None = None
+
+
+@dataclasses.dataclass
+class QuartzNetCTCOutput(ModelOutput):
+    """logits: [batch, frames, 5], log-probabilities of blank, A, C, G and T. frame_lengths: [batch]."""
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    frame_lengths: Tensor | None = None
+
+
+class NormalisedConv(nn.Module):
+    """A convolution, separable or not, and its batch norm. It gives ceil(frames / stride) frames."""
+
+    def __init__(self, in_channels: int, spec: BlockSpec, eps: float) -> None:
+        super().__init__()
+        self.stride = spec.stride
+        self.reach = spec.kernel_size // 2 * spec.dilation
+        shape: dict[str, Any] = {
+            "kernel_size": spec.kernel_size,
+            "stride": spec.stride,
+            "padding": self.reach,
+            "dilation": spec.dilation,
+        }
+        self.depthwise = None
+        if spec.separable:
+            self.depthwise = nn.Conv1d(in_channels, in_channels, groups=in_channels, bias=False, **shape)
+            shape = {"kernel_size": 1}
+        self.conv = nn.Conv1d(in_channels, spec.channels, bias=False, **shape)
+        self.norm = nn.BatchNorm1d(spec.channels, eps=eps)
+
+    def forward(self, x: Tensor, keep: Tensor | None) -> Tensor:
+        """`keep` [batch, frames out] is false on padding, which comes out as zeros."""
+        frames = -(-x.shape[2] // self.stride)
+        x = self.conv(x if self.depthwise is None else self.depthwise(x))[:, :, :frames]
+        if keep is None:
+            return self.norm(x)
+        if not self.training:
+            return self.norm(x).masked_fill(~keep[:, None], 0)
+        real_frames = self.norm(x.mT[keep])  # Padding must stay out of the batch statistics.
+        return real_frames.new_zeros(x.mT.shape).index_put((keep,), real_frames).mT
+
+
+class QuartzNetBlock(nn.Module):
+    def __init__(self, in_channels: int, spec: BlockSpec, config: QuartzNetConfig) -> None:
+        super().__init__()
+        eps, unstrided = config.batch_norm_eps, dataclasses.replace(spec, stride=1)
+        self.stride = spec.stride
+        self.layers = nn.ModuleList([NormalisedConv(in_channels, spec, eps)])
+        self.layers.extend(NormalisedConv(spec.channels, unstrided, eps) for _ in range(spec.repeats - 1))
+        projection = BlockSpec(spec.channels, kernel_size=1, stride=spec.stride)
+        self.residual = NormalisedConv(in_channels, projection, eps) if spec.residual else None
+        self.activation = ACTIVATIONS[config.hidden_act]
+        self.dropout = nn.Dropout(spec.dropout)
+
+    def forward(self, x: Tensor, keep: Tensor | None) -> Tensor:
+        hidden = x
+        for layer in self.layers:
+            hidden = layer(hidden, keep)
+            if self.residual is not None and layer is self.layers[-1]:
+                hidden = hidden + self.residual(x, keep)
+            hidden = self.dropout(self.activation(hidden))
+        return hidden
+
+
+class QuartzNetPreTrainedModel(Packaged, PreTrainedModel):
+    config_class = QuartzNetConfig
+    base_model_prefix = "quartznet"
+    main_input_name = "input_values"
+    accepts_loss_kwargs = False  # The loss is already a mean, so Trainer must scale it for accumulation.
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        # torch's own scheme. transformers' fixed deviation of 0.02 is far too small for narrow filters.
+        if isinstance(module, nn.Conv1d | nn.Linear):
+            initialization.kaiming_uniform_(module.weight, a=5**0.5)
+            if module.bias is not None:
+                initialization.zeros_(module.bias)
+        else:
+            super()._init_weights(module)
+
+
+class QuartzNetModel(QuartzNetPreTrainedModel):
+    """The encoder: normalised signal to one vector for each `config.stride` samples."""
+
+    def __init__(self, config: QuartzNetConfig) -> None:
+        super().__init__(config)
+        specs = config.block_specs
+        in_channels = [1] + [spec.channels for spec in specs]
+        self.blocks = nn.ModuleList(
+            QuartzNetBlock(channels, spec, config) for channels, spec in zip(in_channels, specs, strict=False)
+        )
+        self._keys_to_ignore_on_load_unexpected = [r"^head\."]
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self, input_values: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
+    ) -> QuartzNetOutput:
+        """input_values: [batch, samples]. attention_mask: the same shape, 0 on padding at the right."""
+        if input_values.ndim != 2:
+            raise ValueError(
+                f"expected input_values of shape [batch, samples], got {list(input_values.shape)}"
+            )
+        hidden = input_values.to(self.dtype)[:, None]
+        keep = None if attention_mask is None or attention_mask.all() else attention_mask.bool()
+        if keep is not None:
+            if (keep[:, 1:] > keep[:, :-1]).any():
+                raise ValueError("padding must be at the right, after the signal")
+            hidden = hidden.masked_fill(~keep[:, None], 0)
+        for block in self.blocks:
+            keep = None if keep is None else keep[:, :: block.stride]
+            hidden = block(hidden, keep)
+        full = torch.full((len(hidden),), hidden.shape[2], device=hidden.device)
+        return QuartzNetOutput(hidden.mT, full if keep is None else keep.sum(1))
+
+
+class QuartzNetForCTC(QuartzNetPreTrainedModel):
+    """The encoder with a CTC head."""
+
+    def __init__(self, config: QuartzNetConfig) -> None:
+        super().__init__(config)
+        self.quartznet = QuartzNetModel(config)
+        self.head = nn.Linear(config.block_specs[-1].channels, config.vocab_size)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_values: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        **kwargs: Any,
+    ) -> QuartzNetCTCOutput:
+        """labels: [batch, bases], with A, C, G, T as 1 to 4, padded with -100 or 0.
+
+        The loss is the mean over reads of the CTC loss per base. A read with more bases than its frames can
+        hold adds 0.
+        """
+        encoded = self.quartznet(input_values, attention_mask, return_dict=True)
+        logits = self.head(encoded.last_hidden_state).float().log_softmax(-1)
+        loss = None
+        if labels is not None:
+            if (labels >= self.config.vocab_size).any():
+                raise ValueError("labels must be 1 to 4 for A, C, G and T, or -100 or 0 for padding")
+            is_base = labels > 0
+            targets, lengths = labels[is_base].long(), is_base.sum(1)
+            time_first = logits.transpose(0, 1)
+            loss = functional.ctc_loss(
+                time_first, targets, encoded.frame_lengths, lengths, zero_infinity=True
+            )
+        return QuartzNetCTCOutput(loss, logits, encoded.frame_lengths)

@@ -1,0 +1,1 @@
+"""transformers pipelines: thin adapters over `hf_genome.inference`."""
