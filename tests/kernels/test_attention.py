@@ -292,7 +292,6 @@ def launch_every_configuration():
             inputs = random_inputs(packing, packing, head_size, dtype)
             for tilings in {choose_tilings(dtype, head_size, length) for length in range(1, 513)}:
                 plan = Plan(packing, packing, 1.0, tilings)
-                triton_attention(*inputs, plan, with_gradients=False)
                 triton_attention(*inputs, plan, with_gradients=True).sum().backward()
 
 

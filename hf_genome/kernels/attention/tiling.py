@@ -1,5 +1,6 @@
-"""Launch configurations, chosen by a sweep on an H100."""
+"""The kernels' launch configurations."""
 
+import bisect
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ class Tiling(NamedTuple):
     keys: int
     warps: int
     stages: int
+    turns: int  # The tiles that one program takes of a sequence of average length.
 
 
 class Tilings(NamedTuple):
@@ -18,7 +20,42 @@ class Tilings(NamedTuple):
     key_value_backward: Tiling
 
 
+def _tilings(*rows: tuple[int, ...]) -> Tilings:
+    return Tilings(*(Tiling(*row) for row in rows))
+
+
+_QUERY_COUNT_BOUNDS = (32, 128)
+# For each tile width: at most 32 queries a sequence on average, at most 128, and more.
+_HALF_PRECISION = {
+    16: [
+        _tilings((32, 32, 1, 2, 1), (32, 32, 1, 2, 1), (32, 32, 2, 1, 1)),
+        _tilings((32, 32, 1, 2, 1), (32, 32, 1, 2, 1), (32, 32, 2, 2, 1)),
+        _tilings((64, 64, 4, 2, 1), (64, 32, 4, 2, 1), (32, 64, 4, 2, 1)),
+    ],
+    32: [
+        _tilings((32, 32, 2, 2, 1), (32, 32, 2, 2, 1), (32, 32, 2, 1, 1)),
+        _tilings((32, 32, 2, 2, 1), (32, 32, 2, 2, 1), (32, 32, 2, 2, 1)),
+        _tilings((64, 64, 4, 2, 1), (64, 32, 4, 2, 1), (32, 64, 4, 2, 1)),
+    ],
+    64: [
+        _tilings((32, 32, 2, 2, 1), (32, 32, 2, 2, 1), (16, 32, 2, 2, 1)),
+        _tilings((64, 32, 4, 2, 1), (64, 32, 4, 2, 1), (32, 64, 4, 2, 1)),
+        _tilings((64, 64, 4, 2, 1), (64, 32, 4, 2, 1), (32, 64, 4, 2, 1)),
+    ],
+}
+_SINGLE_PRECISION = {
+    16: _tilings((32, 16, 2, 1, 1), (32, 16, 2, 1, 1), (16, 32, 2, 1, 1)),
+    32: _tilings((32, 16, 2, 1, 1), (32, 16, 2, 1, 1), (16, 32, 2, 1, 1)),
+    64: _tilings((16, 16, 4, 1, 1), (16, 16, 4, 1, 1), (16, 16, 4, 1, 1)),
+}
+
+
+def tile_width(head_size: int) -> int:
+    """Triton multiplies tiles whose sides are powers of two, from 16 up."""
+    return max(16, 1 << (head_size - 1).bit_length())
+
+
 def choose_tilings(dtype: torch.dtype, head_size: int, mean_queries: float) -> Tilings:
     if dtype == torch.float32:
-        return Tilings(Tiling(32, 16, 2, 1), Tiling(32, 16, 2, 1), Tiling(16, 32, 2, 1))
-    return Tilings(Tiling(32, 32, 2, 2), Tiling(32, 32, 2, 2), Tiling(32, 32, 2, 2))
+        return _SINGLE_PRECISION[tile_width(head_size)]
+    return _HALF_PRECISION[tile_width(head_size)][bisect.bisect_left(_QUERY_COUNT_BOUNDS, mean_queries)]

@@ -114,9 +114,8 @@ def forward(
             total = _multiply(weights, v, total * decay[:, None])
             peak = new_peak
         _store(output_view, queries, query_rows, total * (1 / weight_sum)[:, None], HEAD)
-        if log_sums is not None:
-            per_query = first_query * heads + head * query_rows + queries
-            tl.store(log_sums + per_query, peak + tl.log2(weight_sum), queries < query_rows)
+        per_query = first_query * heads + head * query_rows + queries
+        tl.store(log_sums + per_query, peak + tl.log2(weight_sum), queries < query_rows)
 
 
 @_kernel

@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from hf_genome.kernels.attention import triton_kernels
 from hf_genome.kernels.attention.packing import Packing
-from hf_genome.kernels.attention.tiling import Tiling, Tilings
+from hf_genome.kernels.attention.tiling import Tiling, Tilings, tile_width
 
 _VECTOR = triton_kernels.VECTOR.value
 
@@ -23,14 +23,13 @@ class Plan(NamedTuple):
 
 def triton_attention(query: Tensor, key: Tensor, value: Tensor, plan: Plan, with_gradients: bool) -> Tensor:
     inputs = _addressable(query, plan.queries), _addressable(key, plan.keys), _addressable(value, plan.keys)
-    return _Attention.apply(*inputs, plan) if with_gradients else _forward(*inputs, plan, log_sums=None)
+    return _Attention.apply(*inputs, plan) if with_gradients else _forward(*inputs, plan)[0]
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, plan: Plan) -> Tensor:
-        log_sums = query.new_empty(query.shape[:2].numel(), dtype=torch.float32)
-        output = _forward(query, key, value, plan, log_sums)
+        output, log_sums = _forward(query, key, value, plan)
         ctx.save_for_backward(query, key, value, output, log_sums)
         ctx.plan = plan
         return output
@@ -45,20 +44,22 @@ class _Attention(torch.autograd.Function):
 
         tiling = plan.tilings.query_backward
         tensors = *inputs, output, *shared, query_grad
-        _launch(triton_kernels.query_backward, tensors, plan, tiling, _splits(plan.queries, tiling.queries))
+        _launch(triton_kernels.query_backward, tensors, plan, tiling, plan.queries.rows / tiling.queries)
 
         tiling = plan.tilings.key_value_backward
         tensors = *inputs, *shared, key_grad, value_grad
-        _launch(triton_kernels.key_value_backward, tensors, plan, tiling, _splits(plan.keys, tiling.keys))
+        _launch(triton_kernels.key_value_backward, tensors, plan, tiling, plan.keys.rows / tiling.keys)
         return query_grad, key_grad, value_grad, None
 
 
-def _forward(query: Tensor, key: Tensor, value: Tensor, plan: Plan, log_sums: Tensor | None) -> Tensor:
+def _forward(query: Tensor, key: Tensor, value: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
+    """The output, and the logarithm of each softmax's denominator."""
     output = query.new_empty(query.shape)
+    log_sums = query.new_empty(query.shape[:2].numel(), dtype=torch.float32)
     tiling = plan.tilings.forward
     tensors = query, key, value, output, log_sums
-    _launch(triton_kernels.forward, tensors, plan, tiling, _splits(plan.queries, tiling.queries))
-    return output
+    _launch(triton_kernels.forward, tensors, plan, tiling, plan.queries.rows / tiling.queries)
+    return output, log_sums
 
 
 def _addressable(tensor: Tensor, packing: Packing) -> Tensor:
@@ -70,12 +71,9 @@ def _addressable(tensor: Tensor, packing: Packing) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-def _splits(packing: Packing, tile: int) -> int:
-    """Enough programs that a sequence of average size gives each one tile."""
-    return math.ceil(packing.rows / packing.count / tile)
-
-
-def _launch(kernel: Any, tensors: tuple, plan: Plan, tiling: Tiling, splits: int) -> None:
+def _launch(kernel: Any, tensors: tuple, plan: Plan, tiling: Tiling, tiles: float) -> None:
+    """`tensors` starts with the query, key and value. `tiles` is the work in one head of the whole batch."""
+    splits = math.ceil(tiles / plan.queries.count / tiling.turns)
     _, heads, head_size = tensors[0].shape
     strides = [stride // _VECTOR for tensor in tensors[:3] for stride in tensor.stride()[:2]]
     with torch.cuda.device_of(tensors[0]):
@@ -84,7 +82,7 @@ def _launch(kernel: Any, tensors: tuple, plan: Plan, tiling: Tiling, splits: int
             *strides,
             *(plan.queries.offsets, plan.keys.offsets, plan.keys.lengths, heads, splits, plan.scale),
             HEAD=head_size,
-            COLUMNS=max(16, 1 << (head_size - 1).bit_length()),
+            COLUMNS=tile_width(head_size),
             QUERY_TILE=tiling.queries,
             KEY_TILE=tiling.keys,
             num_warps=tiling.warps,
