@@ -15,7 +15,7 @@ RELATIVE_ERRORS = {torch.float32: 1e-5, torch.float16: 1.5e-3, torch.bfloat16: 1
 
 
 def force_kernel(monkeypatch):
-    """Use the kernel even where SDPA is faster. Returns a list that gains the tensors of each launch."""
+    """Use the kernel even on batches that suit SDPA. Returns a list that gains each launch's tensors."""
     from hf_genome.kernels.attention import triton_launch
 
     launches, launch = [], triton_launch._launch
@@ -25,7 +25,7 @@ def force_kernel(monkeypatch):
         launch(kernel, tensors, *args)
 
     monkeypatch.setattr(triton_launch, "_launch", record)
-    monkeypatch.setattr(dispatch, "_sdpa_is_faster", lambda *args: False)
+    monkeypatch.setattr(dispatch, "_suits_sdpa", lambda *args: False)
     return launches
 
 
@@ -169,6 +169,20 @@ def test_nan_stays_in_its_own_sequence(triton_device, launches, function):
     for tensor in inputs:
         tensor[:7] = tensor[10:] = torch.nan
     assert function(*inputs, packing, packing, scale=0.25)[7:10].isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("lengths", "padded_to", "suits_sdpa"),
+    [
+        pytest.param([60, 61], None, False, id="packed"),
+        pytest.param([16, 248] * 256, 248, False, id="half padding"),
+        pytest.param([16, 248], 248, True, id="small"),
+        pytest.param([500, 512] * 256, 512, True, id="nearly full"),
+    ],
+)
+def test_which_batches_go_to_sdpa(lengths, padded_to, suits_sdpa):
+    packing = Packing(lengths, "cpu", padded_to)
+    assert dispatch._suits_sdpa(packing, packing, heads=8) == suits_sdpa
 
 
 def test_dropout_drops_weights(triton_device, launches):

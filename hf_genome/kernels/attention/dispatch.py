@@ -10,8 +10,12 @@ from hf_genome.kernels.attention.tiling import Tilings, choose_tilings
 from hf_genome.kernels.selection import use_triton
 
 HEAD_SIZES = range(8, 65, 8)
-# The dtypes that the kernel takes, and how far from the twin its rounding may put it.
+# The dtypes that the kernel takes, and the error that rounding explains, relative to the largest value.
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+
+# Cautious limits, not measured ones. A small batch cannot repay the cost of a Triton launch.
+_FEWEST_PADDED_SCORES = 2**24
+_FULLEST_PADDED_BATCH = 0.75
 
 
 def attention(
@@ -38,12 +42,12 @@ def attention(
     """
     keys = keys or queries
     _check_inputs(query, key, value, queries, keys)
-    head_size = query.shape[2]
+    _, heads, head_size = query.shape
     scale = head_size**-0.5 if scale is None else float(scale)
     with_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (query, key, value))
 
     covered = not dropout and _is_covered(query, key, value)
-    if covered and not _sdpa_is_faster(query, queries, keys, with_gradients):
+    if covered and not _suits_sdpa(queries, keys, heads):
         tilings = choose_tilings(query.dtype, head_size, queries.rows / queries.count)
         variant = query.dtype, head_size, tilings, with_gradients
         if use_triton("attention", _self_check, query.device, *variant):
@@ -79,8 +83,12 @@ def _is_covered(query: Tensor, key: Tensor, value: Tensor) -> bool:
     return query.shape[2] in HEAD_SIZES and dtype in TOLERANCES and dtype == key.dtype == value.dtype
 
 
-def _sdpa_is_faster(query: Tensor, queries: Packing, keys: Packing, with_gradients: bool) -> bool:
-    return False
+def _suits_sdpa(queries: Packing, keys: Packing, heads: int) -> bool:
+    """Whether SDPA can take the batch as it lies, and the kernel has too little padding to skip."""
+    if not (queries.is_rectangular and keys.is_rectangular):
+        return False
+    scores = queries.rows * keys.width * heads
+    return scores < _FEWEST_PADDED_SCORES or keys.mean_length > _FULLEST_PADDED_BATCH * keys.width
 
 
 def _self_check(
@@ -107,5 +115,6 @@ def _self_check(
         if with_gradients:
             actual += torch.autograd.grad(actual[0], inputs, output_grad)
             expected += torch.autograd.grad(expected[0], inputs, output_grad.double())
-        tolerance = TOLERANCES[dtype]
-        torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance, check_dtype=False)
+        for result, exact in zip(actual, expected, strict=True):
+            tolerance = TOLERANCES[dtype] * exact.abs().max().item()
+            torch.testing.assert_close(result, exact, atol=tolerance, rtol=0, check_dtype=False)

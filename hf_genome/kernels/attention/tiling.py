@@ -1,4 +1,4 @@
-"""The kernels' launch configurations."""
+"""The kernels' launch configurations, chosen to fit the sequences and the registers but not by timing."""
 
 import bisect
 from typing import NamedTuple
@@ -28,7 +28,7 @@ _QUERY_COUNT_BOUNDS = (32, 128)
 # For each tile width: at most 32 queries a sequence on average, at most 128, and more.
 _HALF_PRECISION = {
     16: [
-        _tilings((32, 32, 1, 2, 1), (32, 32, 1, 2, 1), (32, 32, 2, 1, 1)),
+        _tilings((32, 32, 1, 2, 1), (32, 32, 1, 2, 1), (32, 32, 2, 2, 1)),
         _tilings((32, 32, 1, 2, 1), (32, 32, 1, 2, 1), (32, 32, 2, 2, 1)),
         _tilings((64, 64, 4, 2, 1), (64, 32, 4, 2, 1), (32, 64, 4, 2, 1)),
     ],
