@@ -1,9 +1,10 @@
 """Times `attention` beside the fastest SDPA backend, in float16, on simulated lengths and random inputs."""
 
-import contextlib
 import statistics
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -95,18 +96,13 @@ def time_call(job: Job, queries: Packing, keys: Packing) -> tuple[float, float]:
     ]
     padded = [packing.pad(tensor).transpose(1, 2) for packing, tensor in zip(packings, inputs, strict=True)]
     mask = None if keys.is_uniform else keys.mask[:, None, None, :]
+    sdpa = partial(scaled_dot_product_attention, attn_mask=mask)
     baselines = []
     for backend in BACKENDS:
         # A backend that cannot take these inputs warns, then raises.
-        with (
-            sdpa_kernel(backend),
-            warnings.catch_warnings(action="ignore"),
-            contextlib.suppress(RuntimeError),
-        ):
-            baselines.append(
-                seconds(lambda *qkv: scaled_dot_product_attention(*qkv, mask), padded, job.backward)
-            )
-    return min(baselines), seconds(lambda *qkv: attention(*qkv, queries, keys), inputs, job.backward)
+        with sdpa_kernel(backend), warnings.catch_warnings(action="ignore"), suppress(RuntimeError):
+            baselines.append(seconds(sdpa, padded, job.backward))
+    return min(baselines), seconds(partial(attention, queries=queries, keys=keys), inputs, job.backward)
 
 
 def measure() -> list[dict]:
