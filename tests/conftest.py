@@ -1,7 +1,16 @@
+import functools
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import settings
+
+from benchmarks.bonito_release import fetch_release
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported.
@@ -25,3 +34,54 @@ def triton_device(monkeypatch, caplog):
     if fallbacks:
         selection._passes.cache_clear()
         pytest.fail(fallbacks[0].getMessage())
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder that holds data/ and golden/."""
+    folder = Path(os.environ.get("HF_GENOME_TEST_DATA", Path(__file__).parents[2] / "shared"))
+    if not (folder / "data").is_dir():
+        unavailable(f"no real test data in {folder}; set HF_GENOME_TEST_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def bonito_archive():
+    """A function from a release's version to its archive."""
+
+    def fetch(version):
+        try:
+            return fetch_release(version)
+        except subprocess.CalledProcessError as error:
+            unavailable(f"pip could not fetch ont-bonito {version}: {error.stderr[-300:]}")
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def bonito(bonito_archive, tmp_path_factory):
+    """A function from a release's version to its converted checkpoint."""
+    from hf_genome.models.quartznet.convert import convert_bonito
+
+    @functools.cache
+    def convert(version):
+        folder = tmp_path_factory.mktemp("bonito") / f"bonito-{version}"
+        convert_bonito(bonito_archive(version), folder)
+        return folder
+
+    return convert
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory):
+    from hf_genome import QuartzNetFeatureExtractor
+    from tests.models.quartznet.networks import tiny_model
+
+    folder = tmp_path_factory.mktemp("models") / "tiny"
+    tiny_model().save_pretrained(folder)
+    QuartzNetFeatureExtractor().save_pretrained(folder)
+    return folder
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)

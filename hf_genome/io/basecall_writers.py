@@ -16,6 +16,8 @@ from hf_genome.signals.basecall import Basecall
 
 Writer = Callable[[Basecall, Sequence[Hit]], None]
 
+COMPRESSION_THREADS = 5  # One thread compresses move tables at half the rate that a GPU makes them.
+
 _ENDINGS = {
     "fastq": (".fastq", ".fq", ".fastq.gz", ".fq.gz"),
     "fasta": (".fasta", ".fa", ".fasta.gz", ".fa.gz"),
@@ -70,18 +72,20 @@ def _alignment_writer(
     path: Path | None, mode: str, provenance: Provenance, contigs: Mapping[str, int]
 ) -> Iterator[Writer]:
     header = pysam.AlignmentHeader.from_text(provenance.header(contigs))
+    threads = COMPRESSION_THREADS if mode == "wb" else 1
     with (
         atomic_file(path) as stream,
-        closing_output(pysam.AlignmentFile(stream, mode, header=header)) as output,  # type: ignore[arg-type]
+        closing_output(pysam.AlignmentFile(stream, mode, header=header, threads=threads)) as output,  # type: ignore[arg-type]
     ):
 
         def write(call: Basecall, hits: Sequence[Hit]) -> None:
             moves = array.array("b", [call.stride])
             moves.frombytes(call.moves.tobytes())
-            tags = [*provenance.tags(call), ("mv", moves)]
+            tags = provenance.tags(call)
             with naming_write_errors(path):
                 for record, alignment_tags in _records(header, call, hits):
                     record.set_tags([*alignment_tags, *tags])
+                    record.set_tag("mv", moves)  # `set_tags` would convert it flag by flag.
                     output.write(record)
 
         yield write

@@ -15,7 +15,9 @@ TRITON_DEVICE_TYPES = {"cuda"}
 _one_check_at_a_time = threading.RLock()
 
 
-def use_triton(kernel: str, self_check: Callable[..., None], device: torch.device, *variant: Hashable) -> bool:
+def use_triton(
+    kernel: str, self_check: Callable[..., None], device: torch.device, *variant: Hashable
+) -> bool:
     """Whether `kernel` gives its twin's results on `device`.
 
     `self_check(device, *variant)` runs both on a small input and raises if they differ. It is called once

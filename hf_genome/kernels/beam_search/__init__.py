@@ -1,5 +1,6 @@
 """CTC decoding of many reads at once, with a move table and a confidence for every base."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -57,11 +58,15 @@ def _check_arguments(
     if probabilities.ndim != 2 or probabilities.shape[1] != 5:
         raise ValueError(f"expected probabilities of shape [frames, 5], got {list(probabilities.shape)}")
     if len(probabilities):
-        lowest, highest = torch.aminmax(probabilities)
-        if lowest.isnan():
+        lowest, worst_sum = torch.stack(
+            [probabilities.min(), (probabilities.sum(1) - 1).abs().max()]
+        ).tolist()
+        if math.isnan(lowest):
             raise FloatingPointError("the probabilities hold NaN")
-        if lowest < 0 or highest > 1.001:
-            raise ValueError("expected probabilities from 0 to 1; for log-probabilities, call .exp() first")
+        if lowest < 0 or worst_sum > 0.05:
+            raise ValueError(
+                "each frame's probabilities must add up to 1; for log-probabilities, call .exp()"
+            )
     if (reads[:, 0] > reads[:, 1]).any() or (reads < 0).any() or (reads > len(probabilities)).any():
         raise ValueError(f"each read must be a start and a stop within the {len(probabilities)} frames")
     if not 1 <= beam_size <= WIDEST_BEAM:
@@ -92,7 +97,8 @@ def _search_in_pieces(
     run_in = RUN_IN_FRAMES_PER_BASE * _context_length(weights)
     spans = pieces.split_at_confident_frames(probabilities, reads, run_in)
     longest = pieces.PIECE_FRAMES + pieces.CUT_CHOICES + run_in
-    emitted, confidence = gpu.decode_spans(probabilities, spans, longest, beam_size, float(cut), weights)
+    with torch.cuda.device_of(probabilities):
+        emitted, confidence = gpu.decode_spans(probabilities, spans, longest, beam_size, float(cut), weights)
     return Path(emitted.cpu().numpy(), confidence.cpu().numpy())
 
 

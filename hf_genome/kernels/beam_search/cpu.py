@@ -6,12 +6,16 @@ import numpy as np
 from hf_genome.kernels.beam_search.prefixes import (
     BASE_BITS,
     EMPTY_PREFIX,
+    EXPONENT_BITS,
     HASH_MULTIPLIER,
     HASH_SHIFT,
+    RECIPROCAL_BITS,
+    SMALLEST_SCORE,
     TIE_BITS,
 )
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+_inlined = numba.njit(forceinline=True, error_model="numpy")
 
 
 @_compiled
@@ -29,7 +33,7 @@ def decode_spans(
     return emitted, confidence
 
 
-@_compiled
+@_inlined
 def _best_label(probabilities: np.ndarray, frame: int) -> int:
     best, largest = 0, probabilities[frame, 0]
     for label in range(1, 5):
@@ -63,35 +67,36 @@ def _rate(probabilities: np.ndarray, emitted: np.ndarray, confidence: np.ndarray
         confidence[first] = total / np.float32(count)
 
 
-@_compiled
+@_inlined
 def _extend_hash(prefix: int, base: int) -> int:
     mixed = (prefix + base) * HASH_MULTIPLIER
     return mixed ^ (mixed >> HASH_SHIFT)
 
 
-@_compiled
+@_inlined
 def _order(score: np.float32, prefix: int) -> int:
     return (np.int64(np.float32(score).view(np.int32)) << 32) | (prefix & TIE_BITS)
 
 
-@_compiled
-def _lowest(orders: np.ndarray) -> int:
-    lowest = orders[0]
+@_inlined
+def _lowest(orders: np.ndarray) -> tuple[int, int]:
+    lowest_slot, lowest = 0, orders[0]
     for slot in range(len(orders)):
+        lowest_slot = slot if orders[slot] < lowest else lowest_slot
         lowest = min(lowest, orders[slot])
-    return lowest
+    return lowest_slot, lowest
 
 
-@_compiled
+@_inlined
 def _find(values: np.ndarray, wanted: int) -> int:
-    """The last index of `wanted`, or -1. With no early exit there is no branch to mispredict."""
-    found = -1
+    """The index of `wanted`, or else the length. With no early exit there is no branch to mispredict."""
+    found = len(values)
     for index in range(len(values)):
-        found = max(found, index if values[index] == wanted else -1)
+        found = min(found, index if values[index] == wanted else len(values))
     return found
 
 
-@_compiled
+@_inlined
 def _weight(weights: np.ndarray | None, context: int, base: int) -> np.float32:
     """A context is a 1 bit followed by its bases, so a prefix too short for the table is told by size."""
     if weights is None:
@@ -99,7 +104,7 @@ def _weight(weights: np.ndarray | None, context: int, base: int) -> np.float32:
     return weights[context - len(weights), base - 1] if context >= len(weights) else np.float32(1)
 
 
-@_compiled
+@_inlined
 def _extend_context(weights: np.ndarray | None, context: int, base: int) -> int:
     if weights is None:
         return context
@@ -113,74 +118,78 @@ def _search(probabilities: np.ndarray, width: int, cut: np.float32, weights: np.
 
     The beam is never sorted: prefixes keep their slots, and an extension replaces the lowest if it beats it.
     """
-    zero = np.float32(0)
-    # For each slot: the probability of its prefix ending in a blank, and ending in either a blank or a base.
-    blank, total = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    ending = np.zeros(width, np.float32)
-    prefix, parent = np.zeros(width, np.int64), np.zeros(width, np.int64)
-    last, context = np.zeros(width, np.uint8), np.ones(width, np.int64)
-    prefix[0], blank[0] = EMPTY_PREFIX, 1
+    zero, nobody = (
+        np.float32(0),
+        width,
+    )  # An extra, empty slot stands in for a parent that is not in the beam.
+    # For each slot: the probability of its prefix ending in a blank, and ending in its last base.
+    blank, ending = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    old_blank, old_total = np.zeros(width + 1, np.float32), np.zeros(width + 1, np.float32)
+    prefix, parent = np.zeros(width, np.int64), np.full(width, -1, np.int64)
+    last, context = np.zeros(width + 1, np.uint8), np.ones(width + 1, np.int64)
+    parent_slot, children = np.full(width, nobody, np.uint16), np.zeros(width + 1, np.uint8)
+    prefix[0], blank[0], best = EMPTY_PREFIX, 1, np.float32(1)
 
-    steps = np.zeros((len(probabilities), width), np.uint16)  # 0 where a slot's prefix carries on unchanged.
-    chance = np.empty(5, np.float32)
-    orders, children = np.empty(width, np.int64), np.zeros(width, np.uint8)
-    old_blank = np.empty(width, np.float32)
-    rival_scores, rivals = np.empty(4 * width + 1, np.float32), np.empty(4 * width + 1, np.int64)
+    steps = np.empty((len(probabilities), width), np.uint16)  # 0 where a slot's prefix carries on unchanged.
+    chance, orders = np.empty(5, np.float32), np.empty(width, np.int64)
+    rival_scores, rivals = np.empty(4 * width + 1, np.float32), np.empty(4 * width + 1, np.uint16)
     old_prefix, old_context = np.empty(width, np.int64), np.empty(width, np.int64)
 
     for frame in range(len(probabilities)):
         threshold = min(cut, probabilities[frame, _best_label(probabilities, frame)])
         for label in range(5):
             chance[label] = probabilities[frame, label] if probabilities[frame, label] >= threshold else zero
-
-        best = zero
+        rescale = np.int32(RECIPROCAL_BITS - (np.float32(best).view(np.int32) & EXPONENT_BITS)).view(
+            np.float32
+        )
         for slot in range(width):
-            best = max(best, blank[slot] + ending[slot])
-        rescale = np.float32(1) / best
-        for slot in range(width):
-            old_blank[slot] = blank[slot] * rescale
-            ending[slot] *= rescale
-            total[slot] = old_blank[slot] + ending[slot]
-            old_prefix[slot], old_context[slot], children[slot] = prefix[slot], context[slot], 0
+            old_blank[slot], old_total[slot] = blank[slot] * rescale, (blank[slot] + ending[slot]) * rescale
 
-        # Prefixes that carry on, and that also take in the extension of their parent if it is in the beam.
+        # Each prefix carries on, and takes in the extension of its parent that spells it.
+        old_best, best, floor = best * rescale, zero, np.float32(np.inf)
         for slot in range(width):
-            base = np.int64(last[slot])
-            blank[slot] = total[slot] * chance[0]
-            ending[slot] *= chance[base]
-            source = _find(prefix, parent[slot]) if base and chance[base] > 0 else -1
-            if source >= 0:
-                before = old_blank[source] if last[source] == base else total[source]
-                merged = before * chance[base] * _weight(weights, context[source], base)
-                if merged > blank[slot] + ending[slot]:  # The base is placed where most of it arrives.
-                    steps[frame, slot] = source << BASE_BITS | base
-                ending[slot] += merged
-                children[source] |= 1 << base
-            orders[slot] = _order(blank[slot] + ending[slot], prefix[slot])
+            base, source = last[slot], parent_slot[slot]
+            before = old_blank[source] if last[source] == base else old_total[source]
+            merged = before * chance[base] * _weight(weights, context[source], base)
+            blank[slot], repeated = old_total[slot] * chance[0], ending[slot] * rescale * chance[base]
+            ending[slot] = repeated + merged
+            # The base is placed at the frame where most of its probability arrives.
+            steps[frame, slot] = (source << BASE_BITS | base) * (merged > blank[slot] + repeated)
+            best, floor = max(best, blank[slot] + ending[slot]), min(floor, blank[slot] + ending[slot])
 
-        lowest = _lowest(orders)
-        floor = max(np.int32(lowest >> 32).view(np.float32), np.float32(1e-30))
-        count = 0
-        for base in range(1, 5):
-            if chance[base] > 0:
+        floor, count = max(floor, np.float32(SMALLEST_SCORE)), 0
+        for new_base in range(1, 5):
+            if old_best * chance[new_base] >= floor or (weights is not None and chance[new_base] > 0):
                 for slot in range(width):
-                    before = old_blank[slot] if last[slot] == base else total[slot]
-                    rival_scores[count] = before * chance[base] * _weight(weights, context[slot], base)
-                    rivals[count] = slot << BASE_BITS | base
-                    count += (rival_scores[count] >= floor) & (children[slot] >> base & 1 == 0)
+                    before = old_blank[slot] if last[slot] == new_base else old_total[slot]
+                    score = before * chance[new_base] * _weight(weights, context[slot], new_base)
+                    rival_scores[count], rivals[count] = score, slot << BASE_BITS | new_base
+                    count += (score >= floor) & (children[slot] >> new_base & 1 == 0)
+        if count == 0:
+            continue
 
+        for slot in range(width):
+            orders[slot] = _order(blank[slot] + ending[slot], prefix[slot])
+            old_prefix[slot], old_context[slot] = prefix[slot], context[slot]
+        slot, lowest = _lowest(orders)
         for rival in range(count):
-            source, base = rivals[rival] >> BASE_BITS, rivals[rival] & 7
+            source, base = rivals[rival] >> BASE_BITS, np.uint8(rivals[rival] & 7)
             extended = _extend_hash(old_prefix[source], base)
             order = _order(rival_scores[rival], extended)
             if order > lowest:
-                slot = _find(orders, lowest)
                 orders[slot], steps[frame, slot] = order, rivals[rival]
                 blank[slot], ending[slot], last[slot] = zero, rival_scores[rival], base
                 prefix[slot], parent[slot] = extended, old_prefix[source]
                 context[slot] = _extend_context(weights, old_context[source], base)
-                lowest = _lowest(orders)
+                (slot, lowest), best = _lowest(orders), max(best, rival_scores[rival])
 
+        children[:] = 0
+        for slot in range(width):
+            parent_slot[slot] = _find(prefix, parent[slot])
+            children[parent_slot[slot]] |= 1 << last[slot]
+
+    for slot in range(width):
+        orders[slot] = _order(blank[slot] + ending[slot], prefix[slot])
     emitted = np.zeros(len(probabilities), np.uint8)
     slot = np.argmax(orders)
     for frame in range(len(probabilities) - 1, -1, -1):

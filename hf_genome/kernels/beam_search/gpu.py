@@ -13,6 +13,9 @@ _HASH_SHIFT = tl.constexpr(prefixes.HASH_SHIFT)
 _TIE_BITS = tl.constexpr(prefixes.TIE_BITS)
 _STEP_BITS = tl.constexpr(prefixes.STEP_BITS)
 _BASE_BITS = tl.constexpr(prefixes.BASE_BITS)
+_EXPONENT_BITS = tl.constexpr(prefixes.EXPONENT_BITS)
+_RECIPROCAL_BITS = tl.constexpr(prefixes.RECIPROCAL_BITS)
+_SMALLEST_SCORE = tl.constexpr(prefixes.SMALLEST_SCORE)
 
 
 def decode_spans(
@@ -84,7 +87,8 @@ def _search(  # type: ignore[no-untyped-def]
         base_chance = tl.where(base_chance >= threshold, base_chance, 0.0)
         last_chance = tl.where(last_chance >= threshold, last_chance, 0.0)
 
-        rescale = tl.div_rn(1.0, tl.max(blank + ending))
+        exponent = tl.max((blank + ending).to(tl.int32, bitcast=True)) & _EXPONENT_BITS
+        rescale = (-exponent + _RECIPROCAL_BITS).to(tl.float32, bitcast=True)
         blank *= rescale
         ending *= rescale
         total = blank + ending
@@ -101,7 +105,7 @@ def _search(  # type: ignore[no-untyped-def]
         merged = tl.gather(tl.reshape(extension, (SLOTS * 4,)), tl.maximum(source * 4 + last - 1, 0), 0)
         merged = tl.where(source >= 0, merged, 0.0)
         extension = tl.where(
-            ((children[:, None] >> bases[None, :]) & 1 == 0) & (extension >= 1e-30), extension, 0.0
+            ((children[:, None] >> bases[None, :]) & 1 == 0) & (extension >= _SMALLEST_SCORE), extension, 0.0
         )
 
         blank = total * blank_chance

@@ -21,7 +21,9 @@ def split_at_confident_frames(probabilities: Tensor, reads: np.ndarray, run_in: 
     start, stop, latest = torch.from_numpy(table).to(probabilities.device)
 
     is_first = latest == start
-    choices = (latest[:, None] - torch.arange(CUT_CHOICES, device=latest.device)).clamp_min(0)
+    choices = (latest[:, None] - torch.arange(CUT_CHOICES, device=latest.device)).clamp(
+        0, len(probabilities) - 1
+    )
     most_confident = latest - probabilities[:, 0][choices].argmax(1)
     cuts = torch.where(is_first, start, most_confident)
     stops = torch.where(is_first.roll(-1), stop, cuts.roll(-1))

@@ -15,11 +15,11 @@ from torch import Tensor
 from hf_genome.kernels.precision import ACTIVATION_DTYPES
 from hf_genome.kernels.separable_conv.layer import FUSED_ACTIVATIONS, SeparableLayer
 from hf_genome.kernels.separable_conv.recycling import recycled_tensor
-from hf_genome.kernels.separable_conv.simd import LANES, load, multiply_add, store, zeros
+from hf_genome.kernels.separable_conv.simd import LANES, load, multiply_add, prefetch, store, zeros
 
 TILE_FRAMES = 1024
 TILE_STEP = 128  # oneDNN compiles a kernel for each shape, so a last tile is rounded up to this.
-FILTER_FRAMES = 128  # With its margins, this many frames of one register fit the L1 cache.
+FILTER_FRAMES = 64  # With its margins, this many frames of one register fit the L1 cache.
 SMALLEST_INT8_LAYER = 128  # Narrower layers cost little and are the most sensitive to quantisation.
 
 _RELU, _SWISH = FUSED_ACTIVATIONS.index("relu"), FUSED_ACTIVATIONS.index("swish")
@@ -109,6 +109,8 @@ def _filter(x: np.ndarray, taps: np.ndarray, start: int, tile: np.ndarray, colum
     window = unaligned[-np.intp(unaligned.ctypes.data) // 4 % LANES :]
     for first_row in range(0, len(tile), FILTER_FRAMES):
         first_frame = start + first_row - width // 2
+        # Reading down columns defeats the hardware prefetcher, so the next rows are asked for in memory order.
+        upcoming = (first_frame + span) * channels
         for group in range(channels // LANES):
             for row in range(span):
                 frame = first_frame + row
@@ -131,6 +133,9 @@ def _filter(x: np.ndarray, taps: np.ndarray, start: int, tile: np.ndarray, colum
                 target = (first_row + row) * pitch + column + group * LANES
                 for offset, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
                     store(tile, target + offset * pitch, total)
+                for line in range(0, 8 * LANES, 64 // x.itemsize):
+                    prefetch(x, upcoming + line)
+                upcoming += 8 * LANES
 
 
 @_compiled

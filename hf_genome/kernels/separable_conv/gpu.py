@@ -30,9 +30,8 @@ class TritonSeparableConv:
 
     def __call__(self, x: Tensor, keep: Tensor, residual: Tensor | None = None) -> Tensor:
         x = x.contiguous()
-        if self.bands is not None:
-            x = self.depthwise(x, self.bands)
-        return self.pointwise(x, keep, residual)
+        with torch.cuda.device_of(x):
+            return self.pointwise(x if self.bands is None else self.depthwise(x, self.bands), keep, residual)
 
     @staticmethod
     def depthwise(x: Tensor, bands: Tensor) -> Tensor:

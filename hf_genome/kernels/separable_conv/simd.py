@@ -82,3 +82,17 @@ def multiply_add(typing_context: Any, left: _Register, right: _Register, addend:
         return builder.call(function, arguments)
 
     return _register(left, right, addend), emit
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: types.Array, index: types.Integer) -> _Typed:
+    """Start bringing an element into the L2 cache. An index outside the array is harmless."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> None:
+        address = builder.bitcast(_address(context, builder, array, *arguments)[0], cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for_reading, into_l2, as_data = map(cgutils.int32_t, (0, 2, 1))
+        builder.call(function, [address, for_reading, into_l2, as_data])
+
+    return types.void(array, types.intp), emit

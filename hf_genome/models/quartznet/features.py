@@ -1,5 +1,6 @@
 """Turns current in picoamperes into QuartzNet's input, and records which reads a checkpoint suits."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -52,9 +53,9 @@ class QuartzNetFeatureExtractor(PackagedSettings, SequenceFeatureExtractor):
             raise UnusableSignalError(f"under {SHORTEST_READ} samples")
         if len(signal) > LONGEST_READ:
             raise UnusableSignalError(f"over {LONGEST_READ:,} samples")
-        if not np.isfinite(signal).all():
-            raise UnusableSignalError("signal not finite")
         scaling = fit_scaling(signal, self.normalisation)
+        if not math.isfinite(scaling.scale):
+            raise UnusableSignalError("signal not finite")
         if scaling.scale == 0:
             raise UnusableSignalError("flat signal")
         return scaling
@@ -72,6 +73,6 @@ class QuartzNetFeatureExtractor(PackagedSettings, SequenceFeatureExtractor):
                 f"the signal is at {sampling_rate} Hz, but the model is for {self.sampling_rate} Hz"
             )
         is_batch = len(signals) > 0 and np.ndim(signals[0]) > 0
-        reads = [np.asarray(signal, np.float32) for signal in (signals if is_batch else [signals])]
+        reads = [np.ascontiguousarray(signal, np.float32) for signal in (signals if is_batch else [signals])]
         features = BatchFeature({"input_values": [self.scaling(read).apply(read) for read in reads]})
         return self.pad(features, padding=padding, **pad_options)

@@ -29,7 +29,8 @@ class FoldedQuartzNet:
             _fold_block(block, model.config.hidden_act, target) for block in model.quartznet.blocks
         ]
         head = SeparableLayer(None, _pad(_plain(model.head.weight), 0, 1), _pad(_plain(model.head.bias), 0))
-        self.head = separable_conv(head, *target)
+        # In 16 bits, the scores would often tie.
+        self.head = separable_conv(head, device, "float32")
 
         stride, reaches, bytes_per_sample = 1, [], 0.0
         for layer in (layer for block in self.blocks for layer in block):
@@ -37,7 +38,8 @@ class FoldedQuartzNet:
             stride *= layer.stride
             bytes_per_sample = max(bytes_per_sample, layer.live_channels * self.dtype.itemsize / stride)
         self.geometry = Geometry(stride, max(reaches), sum(reaches))
-        self.bytes_per_sample = bytes_per_sample
+        head_bytes = head.weight.shape[1] * (self.dtype.itemsize + 4) / stride
+        self.bytes_per_sample = max(bytes_per_sample, head_bytes)
 
     @torch.no_grad()
     def __call__(self, signal: Tensor) -> Tensor:
@@ -49,7 +51,7 @@ class FoldedQuartzNet:
             keep, block_input = keep[::stride].contiguous(), x[:, ::stride]
             for layer in block:
                 x = layer(x, keep, block_input)
-        return self.head(x, keep)[: self.labels].float().log_softmax(0).T
+        return self.head(x.float(), keep)[: self.labels].log_softmax(0).T
 
 
 class _FoldedLayer:

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from benchmarks.inputs import simulated_signal, write_pod5
+from hf_genome.cli.main import app
+from hf_genome.errors import InputError
+
+COMMAND = [sys.executable, "-m", "hf_genome"]
+
+
+class Outcome(NamedTuple):
+    code: int
+    errors: str
+    peak_megabytes: float
+
+
+@pytest.fixture
+def command(capfd):
+    """Runs a command in this process, which saves importing torch again. Gives its output and its messages."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        app(list(map(str, arguments)), standalone_mode=False)
+        return capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refused(command, tmp_path):
+    def run(message, *arguments):
+        before = set(tmp_path.rglob("*"))
+        with pytest.raises(InputError, match=message):
+            command(*arguments)
+        assert set(tmp_path.rglob("*")) == before
+
+    return run
+
+
+def run_process(*arguments, **options):
+    """Runs a command as a user would."""
+    # The small process in between keeps the test runner's memory out of the child's peak.
+    measuring = "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:]); " + (
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr); sys.exit(code)"
+    )
+    line = [sys.executable, "-c", measuring, *COMMAND, *map(os.fspath, arguments)]
+    result = subprocess.run(line, stderr=subprocess.PIPE, text=True, timeout=900, **options)
+    errors, _, peak = result.stderr.rstrip().rpartition("\n")
+    return Outcome(result.returncode, errors, int(peak) / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+@pytest.fixture
+def reads(tmp_path):
+    return write_pod5(tmp_path / "reads.pod5", [simulated_signal(3000, seed) for seed in range(4)])

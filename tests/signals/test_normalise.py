@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from hf_genome.signals.normalise import fit_scaling
+
+
+def median_and_mad(values):
+    median = np.median(values)
+    return median, 1.4826 * np.median(np.abs(values - median))
+
+
+def noisiest_section_sample_by_sample(signal):
+    noisy = np.ones(len(signal), int)
+    for start in range(0, len(signal) - 99, 100):
+        noisy[start : start + 100] = signal[start : start + 100].std() > signal.std() / 6
+    noisy[[0, -1]] = 0
+    rises, falls = np.flatnonzero(np.diff(noisy) == 1), np.flatnonzero(np.diff(noisy) == -1)
+    if not len(rises):
+        return signal
+    longest = np.argmax(falls - rises)
+    return signal[rises[longest] : falls[longest] + 1]
+
+
+@given(
+    arrays(
+        np.float32,
+        st.integers(1, 400),
+        elements=st.floats(-1e6, 1e6, width=32),
+        fill=st.floats(0, 1, width=32),
+    )
+)
+def test_median_and_mad_are_exact(signal):
+    assert fit_scaling(signal, "med_mad") == pytest.approx(median_and_mad(signal), rel=1e-6, abs=1e-30)
+
+
+@given(st.lists(st.tuples(st.sampled_from([1, 37, 100, 200, 450]), st.booleans()), min_size=2, max_size=8))
+def test_noisiest_section_follows_bonitos_rule(stretches):
+    random = np.random.default_rng(0)
+    parts = [random.normal(random.uniform(80, 100), 12 if noisy else 0.1, size) for size, noisy in stretches]
+    signal = np.concatenate(parts).astype(np.float32)
+    expected = median_and_mad(noisiest_section_sample_by_sample(signal))
+    assert fit_scaling(signal, "noisiest_section") == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_spike_is_clipped_before_it_can_overflow_half_precision():
+    signal = np.array([0, 1e-3, 2e-3, 1e4], np.float32)
+    assert fit_scaling(signal, "med_mad").apply(signal).max() == 100
