@@ -20,4 +20,4 @@ register_attention()
 
 PIPELINE_REGISTRY.register_pipeline("basecalling", BasecallingPipeline, pt_model=AutoModelForCTC)
 # With this attribute, saving a pipeline would copy its source and make the checkpoint demand remote code.
-del BasecallingPipeline._registered_impl  # type: ignore[attr-defined]
+del BasecallingPipeline._registered_impl

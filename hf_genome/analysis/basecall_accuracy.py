@@ -2,6 +2,7 @@
 
 import array
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,9 @@ QUALITY_BAND = 5
 _INSERTION, _DELETION = 1, 2
 
 
-def _counts(size: int) -> Any:
-    return field(default_factory=lambda: np.zeros(size, np.int64))
-
-
-def _values() -> Any:
-    return field(default_factory=lambda: array.array("d"))
+_values = partial(array.array, "d")
+_by_quality = partial(np.zeros, QUALITY_VALUES, np.int64)
+_by_length = partial(np.zeros, LONGEST_HOMOPOLYMER + 1, np.int64)
 
 
 @dataclass
@@ -36,13 +34,13 @@ class AccuracyCounts:
     substitutions: int = 0
     insertions: int = 0
     deletions: int = 0
-    identities: array.array = _values()
-    quality_gaps: array.array = _values()  # For each read: the Phred that it claims, less the one it has.
-    bases_by_quality: np.ndarray = _counts(QUALITY_VALUES)
-    errors_by_quality: np.ndarray = _counts(QUALITY_VALUES)
-    homopolymers: np.ndarray = _counts(LONGEST_HOMOPOLYMER + 1)
-    exact_homopolymers: np.ndarray = _counts(LONGEST_HOMOPOLYMER + 1)
-    homopolymer_length_errors: np.ndarray = _counts(LONGEST_HOMOPOLYMER + 1)
+    identities: array.array = field(default_factory=_values)
+    quality_gaps: array.array = field(default_factory=_values)  # Each read's claimed less its true Phred.
+    bases_by_quality: np.ndarray = field(default_factory=_by_quality)
+    errors_by_quality: np.ndarray = field(default_factory=_by_quality)
+    homopolymers: np.ndarray = field(default_factory=_by_length)
+    exact_homopolymers: np.ndarray = field(default_factory=_by_length)
+    homopolymer_length_errors: np.ndarray = field(default_factory=_by_length)
 
     def __iadd__(self, other: "AccuracyCounts") -> "AccuracyCounts":
         for name in (entry.name for entry in fields(self)):

@@ -18,7 +18,7 @@ def convert(
 
     result = convert_bonito(source, out_dir, chemistry, sample_rate)
     print(
-        f"Converted {result.origin}: {result.tensors} tensors used, none dropped, {result.parameters:,} parameters.\n"
-        f"Its licence is in {out_dir / 'README.md'}.",
+        f"Converted {result.origin}: {result.tensors} tensors used, none dropped, "
+        f"{result.parameters:,} parameters.\nIts licence is in {out_dir / 'README.md'}.",
         file=sys.stderr,
     )

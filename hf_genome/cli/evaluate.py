@@ -47,6 +47,7 @@ def basecalls(
             counts += read_counts
     if not counts.identities:
         raise InputError(
-            f"{calls[0]}: none of the {counts.reads:,} reads maps to {reference}. Check that it is the right genome."
+            f"{calls[0]}: none of the {counts.reads:,} reads maps to {reference}. "
+            "Check that it is the right genome."
         )
     write_report(counts.report(), output, as_json)

@@ -67,8 +67,8 @@ class Basecaller:
     def describe(self) -> str:
         config, runtime = self.config, self.runtime
         return (
-            f"Model {self.name}: {config.origin or 'origin not recorded'}; {config.accuracy or 'accuracy not measured'}. "
-            f"Runs on {runtime.device} in {runtime.precision}."
+            f"Model {self.name}: {config.origin or 'origin not recorded'}; "
+            f"{config.accuracy or 'accuracy not measured'}. Runs on {runtime.device} in {runtime.precision}."
         )
 
     def __call__(self, reads: Iterable[SignalRead], beam_size: int = DEFAULT_BEAM_SIZE) -> Iterator[Basecall]:

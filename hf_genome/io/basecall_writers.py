@@ -75,7 +75,7 @@ def _alignment_writer(
     threads = COMPRESSION_THREADS if mode == "wb" else 1
     with (
         atomic_file(path) as stream,
-        closing_output(pysam.AlignmentFile(stream, mode, header=header, threads=threads)) as output,  # type: ignore[arg-type]
+        closing_output(pysam.AlignmentFile(stream, mode, header=header, threads=threads)) as output,
     ):
 
         def write(call: Basecall, hits: Sequence[Hit]) -> None:
@@ -109,12 +109,12 @@ def _records(
         record.is_reverse, record.is_supplementary = is_reverse, hit is not hits[0]
         record.reference_name, record.reference_start = hit.ctg, hit.r_st
         record.mapping_quality, record.cigarstring = hit.mapq, _cigar(hit, length)
-        others = "".join(
-            f"{other.ctg},{other.r_st + 1},{'+-'[other.strand < 0]},{_cigar(other, length)},{other.mapq},{other.NM};"
-            for other in hits
-            if other is not hit
-        )
+        others = "".join(_chimeric_part(other, length) for other in hits if other is not hit)
         yield record, [("NM", hit.NM, "i"), ("MD", hit.MD, "Z"), *([("SA", others, "Z")] if others else [])]
+
+
+def _chimeric_part(hit: Hit, length: int) -> str:
+    return f"{hit.ctg},{hit.r_st + 1},{'+-'[hit.strand < 0]},{_cigar(hit, length)},{hit.mapq},{hit.NM};"
 
 
 def _cigar(hit: Hit, length: int) -> str:

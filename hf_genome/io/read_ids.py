@@ -10,7 +10,7 @@ _HEADING = re.compile(r"read[ _-]?(id|name)s?")
 
 
 def read_id_list(path: Path) -> set[str]:
-    """Lower-case ids from a list with one on each line, or from a table's read_id column or else its first."""
+    """Lower-case ids from a plain list, or from a table's read_id column or else its first."""
     ids: set[str] = set()
     column, separator = 0, r"[\s,;]"
     has_header = False

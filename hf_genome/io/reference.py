@@ -2,13 +2,14 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import TypeAlias
 
 import mappy
 
 from hf_genome.errors import InputError
 from hf_genome.io.sequences import read_sequences
 
-Hit = mappy.Alignment
+Hit: TypeAlias = mappy.Alignment
 
 
 class Reference:

@@ -42,7 +42,7 @@ def _build_mask(
     is_key = mask[:, 0, 0].cpu()
     lengths, width = is_key.sum(1), is_key.shape[1]
     if lengths.all() and torch.equal(is_key, torch.arange(width, device="cpu") < lengths[:, None]):
-        mask.key_packing = Packing(lengths, mask.device, padded_to=width)  # type: ignore[attr-defined]
+        mask.key_packing = Packing(lengths, mask.device, padded_to=width)
     return mask
 
 

@@ -11,7 +11,7 @@ _SHIM = '''"""Loads this checkpoint's classes from the installed hf_genome packa
 try:
     from hf_genome.registration import *  # noqa: F403
 except ModuleNotFoundError as error:
-    raise ImportError("This model needs hf_genome. Run `pip install .` in a clone of its repository.") from error
+    raise ImportError("This model needs hf_genome. Run `pip install .` in a clone of it.") from error
 '''
 
 

@@ -25,8 +25,8 @@ logger = logging.getLogger(__name__)
 class BasecallingPipeline(Pipeline):
     """Raw signal to `{"read_id", "sequence", "quality", "moves"}`, one result for each read and in order.
 
-    One read gives one result, and a list gives a list. A path, or an iterator such as `read_signals`, gives an
-    iterator. A read is a `SignalRead`, an array of picoamperes, or a mapping with "signal" and "read_id".
+    One read gives one result, and a list gives a list. A path, or an iterator such as `read_signals`, gives
+    an iterator. A read is a `SignalRead`, an array of picoamperes, or a mapping with "signal" and "read_id".
     A read that cannot be called has an empty sequence and the reason under "skipped".
 
     Options, for `pipeline()` or for a call: `beam_size`, `precision`, `threads` and `batch_size`.
@@ -69,7 +69,7 @@ class BasecallingPipeline(Pipeline):
         if tally.skipped:
             logger.warning(tally.describe_reads())
 
-    def preprocess(self, item: Any, number: int = 0, **_: Any) -> Any:
+    def preprocess(self, item: Any, number: int = 0) -> SignalRead:
         if isinstance(item, SignalRead):
             return item
         fields = item if isinstance(item, Mapping) else {"signal": item}
@@ -85,12 +85,12 @@ class BasecallingPipeline(Pipeline):
 
     def _forward(
         self,
-        reads: Any,
+        reads: Iterable[SignalRead],
         precision: str = "auto",
         threads: int | None = None,
         batch_size: int | None = None,
         **decoding: Any,
-    ) -> Any:
+    ) -> Iterator[Basecall]:
         from hf_genome.inference.basecalling import Basecaller  # Keeps Numba out of `import transformers`.
 
         runtime = Runtime.choose(self.device, precision, threads)
@@ -101,18 +101,14 @@ class BasecallingPipeline(Pipeline):
             self._engine = key, Basecaller(self.model, self.feature_extractor, runtime, batch_size)
         return self._engine[1](reads, **decoding)
 
-    def postprocess(self, call: Any, **_: Any) -> dict[str, Any]:
-        return _as_result(call)
-
-
-def _as_result(call: Basecall) -> dict[str, Any]:
-    result = {
-        "read_id": call.info.read_id,
-        "sequence": call.sequence,
-        "quality": call.quality_string,
-        "moves": call.moves,
-    }
-    return result | {"skipped": call.skipped} if call.skipped else result
+    def postprocess(self, call: Basecall) -> dict[str, Any]:
+        result = {
+            "read_id": call.info.read_id,
+            "sequence": call.sequence,
+            "quality": call.quality_string,
+            "moves": call.moves,
+        }
+        return result | {"skipped": call.skipped} if call.skipped else result
 
 
 def _is_one_read(inputs: Any) -> bool:

@@ -50,12 +50,12 @@ def check_run(run: RunInfo, source: object, override: str | None, chemistry: str
     if found is not None and found != chemistry:
         evidence = "as --chemistry says" if override else describe_evidence(run)
         raise InputError(
-            f"{source}: the reads are {found.upper()} ({evidence}), but the model is for {chemistry.upper()}. "
-            "Use a model trained for them; `hf-genome inspect` suggests one."
+            f"{source}: the reads are {found.upper()} ({evidence}), but the model is for "
+            f"{chemistry.upper()}. Use a model trained for them; `hf-genome inspect` suggests one."
         )
     if run.sample_rate != sample_rate:
         raise InputError(
-            f"{source}: the reads were sampled at {run.sample_rate} Hz, but the model is for {sample_rate} Hz. "
+            f"{source}: the reads are at {run.sample_rate} Hz, but the model is for {sample_rate} Hz. "
             "Use a model trained at that rate."
         )
     if found is None:

@@ -1,4 +1,4 @@
-"""Loops over one read's samples. In NumPy they would hold the GIL for longer than a GPU takes to call them."""
+"""Loops over one read's samples. In NumPy they would hold the GIL for too long to keep a GPU busy."""
 
 import numba
 import numpy as np
@@ -77,7 +77,7 @@ def _median(values: np.ndarray, low: float, high: float) -> np.float32:
     middle, taken = np.empty(ends[last] - below + 1, np.float32), 0
     for index in range(len(values)):
         middle[taken] = values[index]
-        taken += np.uint64(buckets[index] - first) <= np.uint64(last - first)
+        taken += int(np.uint64(buckets[index] - first) <= np.uint64(last - first))
     middle = middle[:taken]
     if middle.min() < middle.max():  # Digitised current rarely has two values in a bucket.
         middle.sort()

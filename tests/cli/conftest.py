@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
 
 @pytest.fixture
 def command(capfd):
-    """Runs a command in this process, which saves importing torch again. Gives its output and its messages."""
+    """Runs a command in this process, to save importing torch again. Gives its output and messages."""
 
     def run(*arguments):
         capfd.readouterr()

@@ -50,7 +50,7 @@ sys.modules["triton"] = None
 import hf_genome, numpy, transformers
 from hf_genome.kernels import selection
 selection.TRITON_DEVICE_TYPES.add("cpu")
-basecall = transformers.pipeline("basecalling", model={str(tiny_checkpoint)!r}, precision="float16", device="cpu")
+basecall = transformers.pipeline("basecalling", {str(tiny_checkpoint)!r}, precision="float16", device="cpu")
 assert basecall(numpy.random.default_rng(0).normal(90, 10, 900))["sequence"]
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -25,7 +25,7 @@ def survey(path: Path) -> Contents:
     with path.open("rb") as file:
         groups = read_header(path, file)
         count, exact, deadline = 0, len(groups) == 1, time.monotonic() + COUNTING_SECONDS
-        for count, end in enumerate(record_ends(path, file), 1):  # noqa: B020
+        for count, end in enumerate(record_ends(path, file), 1):
             if time.monotonic() > deadline:
                 count, exact = count * path.stat().st_size // end, False
                 break

@@ -75,7 +75,7 @@ def _extend_hash(prefix: int, base: int) -> int:
 
 @_inlined
 def _order(score: np.float32, prefix: int) -> int:
-    return (np.int64(np.float32(score).view(np.int32)) << 32) | (prefix & TIE_BITS)
+    return (int(np.int64(np.float32(score).view(np.int32))) << 32) | (prefix & TIE_BITS)
 
 
 @_inlined
@@ -191,9 +191,9 @@ def _search(probabilities: np.ndarray, width: int, cut: np.float32, weights: np.
     for slot in range(width):
         orders[slot] = _order(blank[slot] + ending[slot], prefix[slot])
     emitted = np.zeros(len(probabilities), np.uint8)
-    slot = np.argmax(orders)
+    slot = int(np.argmax(orders))
     for frame in range(len(probabilities) - 1, -1, -1):
-        step = np.int64(steps[frame, slot])
+        step = int(np.int64(steps[frame, slot]))
         emitted[frame] = step & 7
         slot = step >> BASE_BITS if step else slot
     return emitted

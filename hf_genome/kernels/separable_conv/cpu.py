@@ -109,7 +109,7 @@ def _filter(x: np.ndarray, taps: np.ndarray, start: int, tile: np.ndarray, colum
     window = unaligned[-np.intp(unaligned.ctypes.data) // 4 % LANES :]
     for first_row in range(0, len(tile), FILTER_FRAMES):
         first_frame = start + first_row - width // 2
-        # Reading down columns defeats the hardware prefetcher, so the next rows are asked for in memory order.
+        # Reading down columns defeats the hardware prefetcher, so the next rows are asked for in order.
         upcoming = (first_frame + span) * channels
         for group in range(channels // LANES):
             for row in range(span):

@@ -27,7 +27,7 @@ _RELEASES = {
     ),
     "bea025b81cc1a12a4c8c6d6dcc47328182c69a7ad5a46af42d6c9f9bbcca730e": (
         "Bonito dna_r9.4.1@v2 by Oxford Nanopore, for research use only",
-        "median identity 0.955 on 50 real phage lambda reads",
+        "median identity 0.954 on 50 real phage lambda reads",
     ),
 }
 
@@ -72,12 +72,10 @@ def convert_bonito(
         ),
         template_str=resources.files(__package__).joinpath("bonito_card.md").read_text(),
         **conversion._asdict(),
-        **{
-            "accuracy": config.accuracy,
-            "checksum": checksum,
-            "chemistry": chemistry,
-            "sample_rate": sample_rate,
-        },
+        accuracy=config.accuracy,
+        checksum=checksum,
+        chemistry=chemistry,
+        sample_rate=sample_rate,
     )
     with atomic_folder(out_dir) as folder:
         model.save_pretrained(folder)

@@ -1,6 +1,6 @@
 """QuartzNet for inference: batch norm folded into the weights, and every layer one fused kernel call."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -25,9 +25,8 @@ class FoldedQuartzNet:
         target = _Target(device, precision)
         self.dtype = ACTIVATION_DTYPES[precision]
         self.labels = model.config.vocab_size
-        self.blocks = [
-            _fold_block(block, model.config.hidden_act, target) for block in model.quartznet.blocks
-        ]
+        blocks = cast(list[QuartzNetBlock], model.quartznet.blocks)
+        self.blocks = [_fold_block(block, model.config.hidden_act, target) for block in blocks]
         head = SeparableLayer(None, _pad(_plain(model.head.weight), 0, 1), _pad(_plain(model.head.bias), 0))
         # In 16 bits, the scores would often tie.
         self.head = separable_conv(head, device, "float32")
@@ -55,7 +54,7 @@ class FoldedQuartzNet:
 
 
 class _FoldedLayer:
-    """A convolution as a separable one. A dense one is first brought to that form, in the cheaper of two ways:
+    """A convolution as a separable one. A dense one is brought to that form in the cheaper of two ways:
 
     - unfolding stacks the frames under the kernel as channels;
     - spreading multiplies each frame by every tap's weights, then adds the products up across time.
@@ -105,10 +104,10 @@ class _FoldedLayer:
 
 
 def _fold_block(block: QuartzNetBlock, activation: str, target: _Target) -> list[_FoldedLayer]:
-    last = block.layers[-1]
+    layers = cast(list[NormalisedConv], block.layers)
     return [
-        _FoldedLayer(layer, block.residual if layer is last else None, activation, target)
-        for layer in block.layers
+        _FoldedLayer(layer, block.residual if layer is layers[-1] else None, activation, target)
+        for layer in layers
     ]
 
 
@@ -147,5 +146,6 @@ def _pad(tensor: Tensor, *dimensions: int) -> Tensor:
     return functional.pad(tensor, padding) if any(padding) else tensor
 
 
-def _plain(parameter: Tensor) -> Tensor:
+def _plain(parameter: Tensor | None) -> Tensor:
+    assert parameter is not None
     return parameter.detach().to("cpu", torch.float32, copy=True)

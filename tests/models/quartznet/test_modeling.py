@@ -89,7 +89,8 @@ import sys, numpy, transformers
 assert "hf_genome" not in sys.modules
 basecall = transformers.pipeline("basecalling", model=sys.argv[1], trust_remote_code=True)
 assert basecall(numpy.random.default_rng(0).normal(90, 10, 900))["sequence"]
-assert type(transformers.AutoModel.from_pretrained(sys.argv[1], trust_remote_code=True)).__name__ == "QuartzNetModel"
+encoder = transformers.AutoModel.from_pretrained(sys.argv[1], trust_remote_code=True)
+assert type(encoder).__name__ == "QuartzNetModel"
 basecall.save_pretrained(sys.argv[2])
 """
     monkeypatch.setenv("HF_MODULES_CACHE", str(tmp_path / "modules"))
