@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pysam
 
 from hf_genome.errors import InputError
+from hf_genome.io.alignments import read_records
 from hf_genome.io.text import read_lines
 
 TITLE_LINES = 10  # This many lines may stand above the first record.
@@ -79,12 +79,8 @@ def _read_fastq(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[Sequen
 
 
 def _read_alignments(path: Path) -> Iterator[SequenceRecord]:
-    try:
-        # Not a `with` block: closing a damaged BAM would replace the real error with a misleading one.
-        for record in pysam.AlignmentFile(str(path), check_sq=False).fetch(until_eof=True):
-            if not (record.is_secondary or record.is_supplementary):
-                scores = record.get_forward_qualities() if record.query_length else None
-                qualities = None if scores is None else np.frombuffer(scores, np.uint8)
-                yield SequenceRecord(record.query_name or "", record.get_forward_sequence() or "", qualities)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read as SAM or BAM ({error}).") from error
+    for record in read_records(path):
+        if not (record.is_secondary or record.is_supplementary):
+            scores = record.get_forward_qualities() if record.query_length else None
+            qualities = None if scores is None else np.frombuffer(scores, np.uint8)
+            yield SequenceRecord(record.query_name or "", record.get_forward_sequence() or "", qualities)

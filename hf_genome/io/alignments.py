@@ -1,0 +1,55 @@
+"""Reading SAM and BAM, aligned or not."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import pysam
+
+from hf_genome.errors import InputError
+
+
+def silence_htslib() -> None:
+    """htslib prints its own account of a fault, which would bury the one that names the remedy."""
+    pysam.set_verbosity(0)
+
+
+def damaged_file(path: Path, cause: object) -> InputError:
+    return InputError(f"{path}: is truncated or damaged ({cause}). Copy it again, or make it again.")
+
+
+def open_alignments(path: Path, threads: int = 1) -> pysam.AlignmentFile:
+    """Only the header has been read. For the records, use `read_records`, which reports damage."""
+    if not path.exists() or path.is_dir():
+        raise InputError(f"{path}: no such file. It should be a SAM or BAM file.")
+    if path.is_file() and not path.stat().st_size:
+        raise InputError(f"{path}: is empty. Check the step that made it.")
+    silence_htslib()
+    try:
+        alignments = pysam.AlignmentFile(str(path), check_sq=False, threads=threads)
+    except (OSError, ValueError) as error:
+        if isinstance(error, PermissionError):
+            raise InputError(f"{path}: cannot be read (Permission denied).") from error
+        if "truncated" in str(error):
+            raise damaged_file(path, "it has no end-of-file marker") from error
+        raise InputError(f"{path}: is not SAM or BAM, or its header is damaged.") from error
+    if alignments.is_cram:
+        raise InputError(f"{path}: is CRAM. Convert it with `samtools view -b -T REFERENCE`.")
+    if not (alignments.is_bam or alignments.is_sam):
+        kind = alignments.description.split()[0]
+        raise InputError(f"{path}: is {kind}, not SAM or BAM. Give the basecaller's or the aligner's BAM.")
+    return alignments
+
+
+def read_records(path: Path, threads: int = 1) -> Iterator[pysam.AlignedSegment]:
+    """Every record, in file order."""
+    alignments, count = open_alignments(path, threads), 0
+    try:
+        for record in alignments.fetch(until_eof=True):
+            yield record
+            count += 1
+    except (OSError, ValueError) as error:
+        raise damaged_file(path, f"record {count + 1:,} cannot be read") from error
+    finally:
+        with contextlib.suppress(OSError):  # Closing a damaged BAM fails too, with a misleading message.
+            alignments.close()

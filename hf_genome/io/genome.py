@@ -1,0 +1,124 @@
+"""Random access to a FASTA file."""
+
+import contextlib
+import gzip
+import shutil
+import tempfile
+import threading
+import weakref
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import pysam
+
+from hf_genome.errors import InputError
+from hf_genome.io.alignments import silence_htslib
+from hf_genome.io.output import naming_write_errors
+from hf_genome.io.sequences import read_sequences
+
+NAMES_SHOWN = 3
+
+
+class Genome:
+    """Bases stay on disk. Whatever index or copy that needs is made in the temporary folder."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"{path}: no such file. The reference must be a FASTA file.")
+        silence_htslib()
+        with naming_write_errors(Path(tempfile.gettempdir())):
+            folder = Path(tempfile.mkdtemp(prefix="hf-genome-"))
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self._fasta = _open_indexed(path, folder)
+        self._lock = threading.Lock()
+        self.path = path
+        self.lengths: dict[str, int] = dict(zip(self._fasta.references, self._fasta.lengths, strict=True))
+
+    def fetch(self, contig: str, start: int, stop: int) -> str:
+        """Upper-case bases from `start` up to `stop`, 0-based. What lies outside the contig is left out."""
+        start, stop = max(start, 0), min(stop, self.lengths[contig])
+        if start >= stop:
+            return ""
+        try:
+            with self._lock:
+                return self._fasta.fetch(contig, start, stop).upper()
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{self.path}: {contig} is truncated or damaged. Copy the file again."
+            ) from error
+
+    def check_contigs(self, header_lengths: Mapping[str, int], source: Path) -> None:
+        """Refuse a `source` whose contigs are not all here, at the same lengths."""
+        if missing := [name for name in header_lengths if name not in self.lengths]:
+            respelt = (
+                f"{other} for {name}"
+                for name in missing
+                for other in (f"chr{name}", name.removeprefix("chr"))
+                if other in self.lengths
+            )
+            present = next(respelt, _listed(list(self.lengths)))
+            fault = f"lacks {_listed(missing)} of {source}; it has {present}"
+        elif differing := [
+            f"{name} ({self.lengths[name]:,} bases against {length:,})"
+            for name, length in header_lengths.items()
+            if self.lengths[name] != length
+        ]:
+            fault = f"differs from {source} in the length of {_listed(differing)}"
+        else:
+            return
+        raise InputError(f"{self.path}: {fault}. Give the FASTA that the reads were aligned to.")
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return f"contig{'s' * (len(names) > 1)} {', '.join(names[:NAMES_SHOWN])}{more}"
+
+
+def _open_indexed(path: Path, folder: Path) -> pysam.FastaFile:
+    """Tries the cheapest way first. htslib writes a missing index beside the name that it is given."""
+    for prepare in _link_with_indexes, _link, _decompress, _rewrite:
+        stand_in = folder / prepare.__name__
+        prepare(path, stand_in)
+        with contextlib.suppress(OSError, ValueError):
+            fasta = pysam.FastaFile(str(stand_in))
+            if fasta.nreferences and all(_ends_are_bases(fasta, name) for name in fasta.references):
+                return fasta
+        stand_in.unlink(missing_ok=True)
+    raise InputError(f"{path}: cannot be indexed. Check that each sequence has a name and some bases.")
+
+
+def _ends_are_bases(fasta: pysam.FastaFile, name: str) -> bool:
+    """An index made for another file points into headers, or past the end."""
+    length = fasta.get_reference_length(name)
+    return (fasta.fetch(name, 0, 200) + fasta.fetch(name, max(length - 200, 0), length)).isalpha()
+
+
+def _link(path: Path, stand_in: Path) -> None:
+    stand_in.symlink_to(path.resolve())
+
+
+def _link_with_indexes(path: Path, stand_in: Path) -> None:
+    for suffix in ".fai", ".gzi":
+        index = Path(f"{path}{suffix}")
+        with contextlib.suppress(OSError):
+            if index.stat().st_mtime >= path.stat().st_mtime:
+                shutil.copyfile(index, f"{stand_in}{suffix}")
+    if Path(f"{stand_in}.fai").exists():
+        _link(path, stand_in)
+
+
+def _decompress(path: Path, stand_in: Path) -> None:
+    """Unlike bgzip, plain gzip has no random access."""
+    try:
+        with gzip.open(path) as compressed, stand_in.open("wb") as plain:
+            shutil.copyfileobj(compressed, plain)
+    except (gzip.BadGzipFile, EOFError, zlib.error, PermissionError):
+        stand_in.unlink(missing_ok=True)  # `_rewrite` reads it next, and names any fault.
+
+
+def _rewrite(path: Path, stand_in: Path) -> None:
+    """htslib needs lines of equal length, and nothing above the first header."""
+    with stand_in.open("w", encoding="utf-8") as plain:
+        for record in read_sequences(path):
+            plain.write(f">{record.name}\n{record.sequence}\n")
