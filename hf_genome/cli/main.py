@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from hf_genome import __version__
-from hf_genome.cli import basecall, convert, evaluate, inspect
+from hf_genome.cli import basecall, convert, evaluate, inspect, pileup
 from hf_genome.errors import InputError, OutputError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(basecall.basecall)
+app.command()(pileup.pileup)
 app.command()(convert.convert)
 app.command()(inspect.inspect)
 app.add_typer(evaluate.app, name="evaluate")

@@ -1,0 +1,254 @@
+"""From a modBAM to bedMethyl files."""
+
+import contextlib
+import functools
+import math
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pysam
+from tqdm import tqdm
+
+from hf_genome.analysis.pileup.projection import CERTAIN, TILE
+from hf_genome.analysis.pileup.records import Projected, Projector, RecordCounts, barcodes_of_groups
+from hf_genome.analysis.pileup.tiles import Place, Share, Tile, complete_tiles, split_into_tiles
+from hf_genome.dna import BASES
+from hf_genome.errors import InputError, OutputError
+from hf_genome.inference.pileup_report import PileupReport
+from hf_genome.inference.stages import Item, Result, Stages
+from hf_genome.io import bgzf
+from hf_genome.io.alignments import open_alignments, read_records
+from hf_genome.io.bam_bytes import RecordBytes, index_records, whole_records
+from hf_genome.io.bedmethyl import BedMethylFiles, Part, bedmethyl_files, format_rows, is_stream
+from hf_genome.io.genome import Genome
+from hf_genome.io.output import naming_write_errors, refuse_overwriting
+
+BATCH_BYTES = 2 << 20
+SORT_MEGABYTES = 128
+
+
+@dataclass(frozen=True)
+class PileupOptions:
+    cpg: bool = False
+    combine_strands: bool = False  # Implies `cpg`.
+    threshold: float | None = None
+    percentile: float | None = None
+    by_haplotype: bool = False
+    pool_barcodes: bool = False
+    threads: int = 1
+
+
+class _Unsorted(Exception):
+    pass
+
+
+class _HasDuplexAndParents(Exception):
+    pass
+
+
+class _Workers(Stages):
+    """However many stages there are, only `threads` threads work at once."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__()
+        self._threads, self._turns = threads, threading.Semaphore(threads)
+
+    def share(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        def in_turn(item: Item) -> Result:
+            with self._turns:
+                return function(item)
+
+        return self.map(in_turn, items, self._threads) if self._threads > 1 else map(function, items)
+
+
+class PileupJob:
+    """Making one checks its inputs."""
+
+    def __init__(
+        self, modbam: Path, output: Path | None, reference: Path | None, options: PileupOptions
+    ) -> None:
+        self.modbam, self.output, self.reference, self.options = modbam, output, reference, options
+        self.only_cpg = options.cpg or options.combine_strands
+        self._check_options()
+        with open_alignments(modbam) as alignments:
+            self.contigs = list(zip(alignments.references, alignments.lengths, strict=True))
+            self.read_groups = _read_groups(str(alignments.header))
+            self._is_blocked_bam = alignments.is_bam and alignments.compression == "BGZF"
+        if not self.contigs:
+            raise InputError(
+                f"{modbam}: is unaligned: its header has no @SQ lines. "
+                "Align it in a way that keeps its tags, such as `dorado aligner`."
+            )
+        self.genome = None if reference is None else Genome(reference)
+        if self.genome:  # A contig that the FASTA lacks matters only once a read is on it.
+            shared = {name: length for name, length in self.contigs if name in self.genome.lengths}
+            self.genome.check_contigs(shared or dict(self.contigs), modbam)
+
+    def _check_options(self) -> None:
+        options = self.options
+        if options.threshold is not None and options.percentile is not None:
+            raise InputError("Give --threshold or --percentile, not both.")
+        if self.only_cpg and self.reference is None:
+            raise InputError("--cpg and --combine-strands need --reference, to find the CpGs.")
+        if options.by_haplotype and is_stream(self.output):
+            raise InputError("--by-haplotype writes several files. Give -o a file name.")
+        if self.modbam.is_fifo() or self.modbam.is_char_device():
+            raise InputError(f"{self.modbam}: is a pipe, and may have to be read twice. Save it to a file.")
+        refuse_overwriting([self.output], [self.modbam, self.reference])
+
+    def run(self) -> PileupReport:
+        """Only the records show whether they are sorted, or hold duplex calls. Either can mean starting again."""
+        first_try, notes, skip_parents = PileupReport(), list[str](), False
+        with contextlib.ExitStack() as stack:
+            bam = self.modbam if self._is_blocked_bam else stack.enter_context(self._sorted_copy())
+            while True:
+                report = PileupReport(notes=notes, started=first_try.started)
+                try:
+                    self._pile_up(bam, skip_parents, report)
+                    return report
+                except _HasDuplexAndParents:
+                    skip_parents = True
+                except _Unsorted:
+                    bam = stack.enter_context(self._sorted_copy())
+                    notes.append("The records were not in order, so a temporary copy was sorted.")
+
+    @contextlib.contextmanager
+    def _sorted_copy(self) -> Iterator[Path]:
+        with naming_write_errors(Path(tempfile.gettempdir())):
+            scratch = tempfile.TemporaryDirectory(prefix="hf-genome-")
+        with scratch as folder:
+            copy, threads = Path(folder) / "sorted.bam", self.options.threads
+            limits = ["-@", str(threads - 1), "-m", f"{SORT_MEGABYTES}M", "-l", "1", "-T", folder]
+            try:
+                pysam.sort(*limits, "-o", str(copy), str(self.modbam.absolute()), catch_stdout=False)
+            except pysam.SamtoolsError as error:
+                for _ in read_records(self.modbam, threads):  # If the input is at fault, this says how.
+                    pass
+                raise OutputError(
+                    f"{Path(folder).parent}: cannot hold a sorted copy of {self.modbam}. "
+                    "Set TMPDIR to a folder with more space, or run `samtools sort` first."
+                ) from error
+            yield copy
+
+    def _pile_up(self, bam: Path, skip_parents: bool, report: PileupReport) -> None:
+        options = self.options
+        with bedmethyl_files(self.output) as files:
+            thresholds = self._choose_thresholds(bam, skip_parents, report)
+            projector = self._projector(thresholds, skip_parents)
+            with _Workers(options.threads) as workers:
+                tiles = complete_tiles(self._read(bam, projector, workers, report.counts))
+                for texts in workers.share(functools.partial(self._format, projector, files), tiles):
+                    for part, rows, text in texts:
+                        files.append(part, text)
+                        report.rows[part] += rows
+            if not report.rows:
+                raise InputError(
+                    f"{self.modbam}: nothing to pile up. {report.explain_no_rows(self.only_cpg)}"
+                )
+
+            counts = report.counts
+            haplotypes = [*sorted((counts.haplotypes | {1, 2}) - {0}), 0] if options.by_haplotype else []
+            parts = [
+                Part(name, haplotype) for name in sorted(counts.barcodes) for haplotype in [None, *haplotypes]
+            ]
+            report.files = files.publish(parts, [self.modbam, self.reference])
+            report.notes += self._notes(counts)
+
+    def _choose_thresholds(self, bam: Path, skip_parents: bool, report: PileupReport) -> np.ndarray:
+        fixed, percentile = self.options.threshold, self.options.percentile
+        thresholds = np.full(len(BASES), math.ceil((fixed or 0) * CERTAIN))
+        if percentile is None:
+            report.threshold = "none" if fixed is None else str(fixed)
+            return thresholds
+        counts = RecordCounts()
+        with _Workers(self.options.threads) as workers:
+            for _ in self._read(bam, self._projector(thresholds, skip_parents), workers, counts):
+                pass
+        cumulative = counts.confidences.cumsum(axis=1)
+        ranks = np.floor((cumulative[:, -1:] - 1) * percentile / 100)
+        thresholds = (cumulative > ranks).argmax(axis=1)
+        chosen = [
+            f"{level / CERTAIN} for {base}" for base, level in zip(BASES, thresholds, strict=True) if level
+        ]
+        report.threshold = f"{', '.join(chosen) or 'none'} (percentile {percentile:g})"
+        return thresholds
+
+    def _projector(self, thresholds: np.ndarray, skip_parents: bool) -> Projector:
+        options, lengths = self.options, np.array([length for _, length in self.contigs])
+        barcodes = None if options.pool_barcodes else barcodes_of_groups(self.read_groups)
+        return Projector(
+            lengths, barcodes, thresholds, options.by_haplotype, options.combine_strands, skip_parents
+        )
+
+    def _read(
+        self, bam: Path, projector: Projector, workers: _Workers, counts: RecordCounts
+    ) -> Iterator[tuple[tuple[int, int], list[tuple[Place, Share]]]]:
+        """Each batch's shares of tiles, with the contig and position of its last read. Adds to `counts`."""
+
+        def project(batch: RecordBytes) -> tuple[Projected, list[tuple[Place, Share]]]:
+            projected = projector.project(batch.data, index_records(batch, self.modbam))
+            return projected, split_into_tiles(projected)
+
+        with open_alignments(bam) as alignments:
+            first_block, header_bytes = divmod(alignments.tell(), 1 << 16)
+        blocks = bgzf.read_blocks(bam, first_block, BATCH_BYTES)
+        chunks = workers.share(functools.partial(bgzf.inflate, path=self.modbam), blocks)
+        last = 0
+        with tqdm(unit=" records", disable=None, leave=False) as progress:
+            for projected, shares in workers.share(project, whole_records(chunks, header_bytes, self.modbam)):
+                places = np.append(last, projected.records["contig"] << 32 | projected.records["start"])
+                if (np.diff(places) < 0).any():
+                    raise _Unsorted
+                last = int(places[-1])
+                counts += projected.counts
+                self._check_counts(counts)
+                progress.update(projected.counts.counted + projected.counts.skipped.total())
+                yield divmod(last, 1 << 32), shares
+
+    def _check_counts(self, counts: RecordCounts) -> None:
+        # Where duplex records have no calls, as after `call-methylation`, the parents' calls are the only ones.
+        if counts.duplex and counts.duplex_parents:
+            raise _HasDuplexAndParents
+        if len(counts.barcodes) > 1 and is_stream(self.output):
+            raise InputError(
+                f"{self.modbam}: has several barcodes, and each gets a file. Give -o a file name, or --pool-barcodes."
+            )
+
+    def _format(
+        self, projector: Projector, files: BedMethylFiles, tiles: list[tuple[Place, Tile]]
+    ) -> list[tuple[Part, int, bytes]]:
+        options, legend, texts = self.options, projector.labels.legend, []
+        for place, tile in tiles:
+            contig, length = self.contigs[place.contig]
+            context = None
+            if self.genome:
+                self.genome.check_contigs({contig: length}, self.modbam)
+                if self.only_cpg:
+                    padding = "N" * (place.start == 0)
+                    context = padding + self.genome.fetch(contig, place.start - 1, place.start + TILE + 1)
+            for haplotype, rows in tile.rows(
+                place.start, legend, context, options.combine_strands, options.by_haplotype
+            ):
+                if len(rows):
+                    text = files.encode(format_rows(contig, legend.codes, rows))
+                    texts.append((Part(place.barcode, haplotype), len(rows), text))
+        return texts
+
+    def _notes(self, counts: RecordCounts) -> Iterator[str]:
+        samples = {group["SM"] for group in self.read_groups if "SM" in group}
+        if len(counts.barcodes) > 1:
+            yield f"Each of {len(counts.barcodes)} barcodes has its own pileup. --pool-barcodes would join them."
+        elif len(samples) > 1 and not self.options.pool_barcodes:
+            yield f"The header names {len(samples)} samples. Their reads were counted together."
+        if self.options.by_haplotype and counts.haplotypes == {0}:
+            yield "No read has an HP tag, so all are unphased. Tag them with WhatsHap or LongPhase."
+
+
+def _read_groups(header: str) -> list[dict[str, str]]:
+    """pysam's own parser refuses a whole header for one odd field."""
+    lines = (line.split("\t") for line in header.splitlines())
+    return [{field[:2]: field[3:] for field in fields} for kind, *fields in lines if kind == "@RG"]
