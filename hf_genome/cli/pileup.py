@@ -43,5 +43,5 @@ def pileup(
 
     threads = threads or os.cpu_count() or 1
     chosen = PileupOptions(cpg, combine_strands, threshold, percentile, by_haplotype, pool_barcodes, threads)
-    job = PileupJob(modbam, None if output == Path("-") else output, reference, chosen)
+    job = PileupJob(modbam, output, reference, chosen)
     print(job.run().describe(), file=sys.stderr)

@@ -3,32 +3,31 @@
 import contextlib
 import functools
 import math
-import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pysam
 from tqdm import tqdm
 
 from hf_genome.analysis.pileup.projection import CERTAIN, TILE
-from hf_genome.analysis.pileup.records import Projected, Projector, RecordCounts, barcodes_of_groups
+from hf_genome.analysis.pileup.records import Projected, Projector, RecordCounts
 from hf_genome.analysis.pileup.tiles import Place, Share, Tile, complete_tiles, split_into_tiles
 from hf_genome.dna import BASES
-from hf_genome.errors import InputError, OutputError
+from hf_genome.errors import InputError
 from hf_genome.inference.pileup_report import PileupReport
 from hf_genome.inference.stages import Item, Result, Stages
 from hf_genome.io import bgzf
-from hf_genome.io.alignments import open_alignments, read_records
+from hf_genome.io.alignments import open_alignments
 from hf_genome.io.bam_bytes import RecordBytes, index_records, whole_records
-from hf_genome.io.bedmethyl import BedMethylFiles, Part, bedmethyl_files, format_rows, is_stream
+from hf_genome.io.bedmethyl import BedMethylFiles, Part, bedmethyl_files, format_rows
 from hf_genome.io.genome import Genome
-from hf_genome.io.output import naming_write_errors, refuse_overwriting
+from hf_genome.io.output import is_stream, refuse_overwriting
+from hf_genome.io.read_groups import ReadGroups
+from hf_genome.io.sorting import sorted_copy
 
 BATCH_BYTES = 2 << 20
-SORT_MEGABYTES = 128
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class PileupJob:
         self._check_options()
         with open_alignments(modbam) as alignments:
             self.contigs = list(zip(alignments.references, alignments.lengths, strict=True))
-            self.read_groups = _read_groups(str(alignments.header))
+            self.read_groups = ReadGroups(str(alignments.header))
             self._is_blocked_bam = alignments.is_bam and alignments.compression == "BGZF"
         if not self.contigs:
             raise InputError(
@@ -101,38 +100,21 @@ class PileupJob:
         refuse_overwriting([self.output], [self.modbam, self.reference])
 
     def run(self) -> PileupReport:
-        """Only the records show whether they are sorted, or hold duplex calls. Either can mean starting again."""
-        first_try, notes, skip_parents = PileupReport(), list[str](), False
+        """Only the records show whether they are sorted, or have duplex calls. Either may mean a restart."""
+        report, bam, must_sort, skip_parents = PileupReport(), self.modbam, not self._is_blocked_bam, False
         with contextlib.ExitStack() as stack:
-            bam = self.modbam if self._is_blocked_bam else stack.enter_context(self._sorted_copy())
             while True:
-                report = PileupReport(notes=notes, started=first_try.started)
+                if must_sort and bam == self.modbam:
+                    bam = stack.enter_context(sorted_copy(self.modbam, self.options.threads))
                 try:
                     self._pile_up(bam, skip_parents, report)
                     return report
                 except _HasDuplexAndParents:
                     skip_parents = True
                 except _Unsorted:
-                    bam = stack.enter_context(self._sorted_copy())
-                    notes.append("The records were not in order, so a temporary copy was sorted.")
-
-    @contextlib.contextmanager
-    def _sorted_copy(self) -> Iterator[Path]:
-        with naming_write_errors(Path(tempfile.gettempdir())):
-            scratch = tempfile.TemporaryDirectory(prefix="hf-genome-")
-        with scratch as folder:
-            copy, threads = Path(folder) / "sorted.bam", self.options.threads
-            limits = ["-@", str(threads - 1), "-m", f"{SORT_MEGABYTES}M", "-l", "1", "-T", folder]
-            try:
-                pysam.sort(*limits, "-o", str(copy), str(self.modbam.absolute()), catch_stdout=False)
-            except pysam.SamtoolsError as error:
-                for _ in read_records(self.modbam, threads):  # If the input is at fault, this says how.
-                    pass
-                raise OutputError(
-                    f"{Path(folder).parent}: cannot hold a sorted copy of {self.modbam}. "
-                    "Set TMPDIR to a folder with more space, or run `samtools sort` first."
-                ) from error
-            yield copy
+                    must_sort = True
+                    report.notes.append("The records were not in order, so a temporary copy was sorted.")
+                report = PileupReport(notes=report.notes, started=report.started)
 
     def _pile_up(self, bam: Path, skip_parents: bool, report: PileupReport) -> None:
         options = self.options
@@ -179,9 +161,9 @@ class PileupJob:
 
     def _projector(self, thresholds: np.ndarray, skip_parents: bool) -> Projector:
         options, lengths = self.options, np.array([length for _, length in self.contigs])
-        barcodes = None if options.pool_barcodes else barcodes_of_groups(self.read_groups)
+        groups = None if options.pool_barcodes else self.read_groups
         return Projector(
-            lengths, barcodes, thresholds, options.by_haplotype, options.combine_strands, skip_parents
+            lengths, groups, thresholds, options.by_haplotype, options.combine_strands, skip_parents
         )
 
     def _read(
@@ -210,12 +192,13 @@ class PileupJob:
                 yield divmod(last, 1 << 32), shares
 
     def _check_counts(self, counts: RecordCounts) -> None:
-        # Where duplex records have no calls, as after `call-methylation`, the parents' calls are the only ones.
+        # Where duplex records have no calls, as after `call-methylation`, the parents stand in for them.
         if counts.duplex and counts.duplex_parents:
             raise _HasDuplexAndParents
         if len(counts.barcodes) > 1 and is_stream(self.output):
             raise InputError(
-                f"{self.modbam}: has several barcodes, and each gets a file. Give -o a file name, or --pool-barcodes."
+                f"{self.modbam}: has several barcodes, and each gets a file. "
+                "Give -o a file name, or --pool-barcodes."
             )
 
     def _format(
@@ -239,16 +222,10 @@ class PileupJob:
         return texts
 
     def _notes(self, counts: RecordCounts) -> Iterator[str]:
-        samples = {group["SM"] for group in self.read_groups if "SM" in group}
+        samples = self.read_groups.samples
         if len(counts.barcodes) > 1:
-            yield f"Each of {len(counts.barcodes)} barcodes has its own pileup. --pool-barcodes would join them."
+            yield f"Each of {len(counts.barcodes)} barcodes has its own pileup; --pool-barcodes joins them."
         elif len(samples) > 1 and not self.options.pool_barcodes:
             yield f"The header names {len(samples)} samples. Their reads were counted together."
         if self.options.by_haplotype and counts.haplotypes == {0}:
             yield "No read has an HP tag, so all are unphased. Tag them with WhatsHap or LongPhase."
-
-
-def _read_groups(header: str) -> list[dict[str, str]]:
-    """pysam's own parser refuses a whole header for one odd field."""
-    lines = (line.split("\t") for line in header.splitlines())
-    return [{field[:2]: field[3:] for field in fields} for kind, *fields in lines if kind == "@RG"]

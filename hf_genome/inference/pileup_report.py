@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hf_genome.analysis.pileup import records
+from hf_genome.inference.tally import describe_skips
 from hf_genome.io.bedmethyl import Part
 
 FILES_SHOWN = 8
@@ -33,12 +34,8 @@ class PileupReport:
         return self.counts.counted + self.counts.skipped.total()
 
     def describe_records(self) -> str:
-        skipped = self.counts.skipped
-        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in skipped.most_common())
-        return (
-            f"{self.records:,} records in, {self.counts.counted:,} counted, {skipped.total():,} skipped"
-            + (f" ({reasons})." if reasons else ".")
-        )
+        counts = self.counts
+        return f"{self.records:,} records in, {counts.counted:,} counted, {describe_skips(counts.skipped)}."
 
     def explain_no_rows(self, only_cpg: bool) -> str:
         if self.counts.counted:

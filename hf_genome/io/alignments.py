@@ -49,7 +49,7 @@ def read_records(path: Path, threads: int = 1) -> Iterator[pysam.AlignedSegment]
             yield record
             count += 1
     except (OSError, ValueError) as error:
-        raise damaged_file(path, f"record {count + 1:,} cannot be read") from error
+        raise damaged_file(path, f"reading stopped after {count:,} records") from error
     finally:
         with contextlib.suppress(OSError):  # Closing a damaged BAM fails too, with a misleading message.
             alignments.close()

@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from hf_genome.dna import UNKNOWN_CODE, encode
 from hf_genome.io.alignments import damaged_file
 
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+# For functions that make no arrays. It spares them an atomic count of references at every call and slice.
+borrowing = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 
 MATCH, INSERTION, DELETION, SPLICE, SOFT_CLIP, HARD_CLIP, PADDING, EQUAL, DIFFERENT = range(9)
-OTHER_BASE = 4  # Follows A, C, G and T.
 FIXED_BYTES = 36
 COMMA, SEMICOLON = b",;"
 
@@ -39,7 +41,7 @@ _MM, _OLD_MM, _ML, _OLD_ML, _MN, _HP, _DX, _BC, _SM, _RG, _CG = (
 _TEXT, _HEX, _ARRAY, _FLOAT, _CHARACTER, _BYTE = b"ZHBfAC"
 _WIDTHS = np.zeros(256, np.int64)
 _WIDTHS[list(b"AcCsSiIfd")] = 1, 1, 1, 2, 2, 4, 4, 4, 8
-_BASES = np.array(["ACGT".find(letter) % 5 for letter in "=ACMGRSVTWYHKDBN"], np.uint8)
+_BASES = encode("=ACMGRSVTWYHKDBN")
 _BASE_PAIRS = np.stack([_BASES.repeat(16), np.tile(_BASES, 16)], axis=1).view(np.uint16).ravel()
 
 
@@ -96,7 +98,7 @@ def _hashes(data: np.ndarray, starts: np.ndarray, stops: np.ndarray, heads_only:
 
 @compiled
 def unpack_bases(data: np.ndarray, record: np.record) -> np.ndarray:
-    """SEQ, as indexes into ACGT or OTHER_BASE."""
+    """SEQ, in the codes of `dna.encode`."""
     packed = data[record.sequence : record.sequence + (record.length + 1) // 2]
     pairs = np.empty(len(packed), np.uint16)
     for index in range(len(packed)):
@@ -104,7 +106,12 @@ def unpack_bases(data: np.ndarray, record: np.record) -> np.ndarray:
     return pairs.view(np.uint8)[: record.length]
 
 
-@compiled
+@borrowing
+def complement(base: int) -> int:
+    return base if base == UNKNOWN_CODE else 3 - base
+
+
+@borrowing
 def cigar_operation(data: np.ndarray, offset: int) -> tuple[int, int]:
     """Its kind and length. Those that pair a base with the reference are all a MATCH."""
     word = _uint32(data, offset)
@@ -112,12 +119,12 @@ def cigar_operation(data: np.ndarray, offset: int) -> tuple[int, int]:
     return (MATCH if kind in (EQUAL, DIFFERENT) else kind), word >> 4
 
 
-@compiled
+@borrowing
 def _uint16(data: np.ndarray, offset: int) -> int:
     return np.int64(data[np.uint64(offset)]) | np.int64(data[np.uint64(offset + 1)]) << 8  # type: ignore[return-value]
 
 
-@compiled
+@borrowing
 def _uint32(data: np.ndarray, offset: int) -> int:
     return _uint16(data, offset) | _uint16(data, offset + 2) << 16
 
@@ -139,7 +146,7 @@ def _record_bounds(data: np.ndarray) -> np.ndarray:
     return bounds[: count + 1].copy()
 
 
-@compiled
+@borrowing
 def _index(data: np.ndarray, bounds: np.ndarray, records: np.ndarray) -> bool:
     for index, record in enumerate(records):
         start, stop = bounds[index], bounds[index + 1]
@@ -155,7 +162,7 @@ def _index(data: np.ndarray, bounds: np.ndarray, records: np.ndarray) -> bool:
     return True
 
 
-@compiled
+@borrowing
 def _index_tags(data: np.ndarray, offset: int, stop: int, record: np.record) -> bool:
     while offset + 4 <= stop:
         name, kind, start = _uint16(data, offset), data[offset + 2], offset + 3
@@ -190,7 +197,7 @@ def _note_text(name: int, start: int, stop: int, record: np.record) -> None:
         record.read_group, record.read_group_stop = start, stop
 
 
-@compiled
+@borrowing
 def _note_integer(name: int, data: np.ndarray, start: int, width: int, record: np.record) -> None:
     value = 0
     for index in range(width):
@@ -203,7 +210,7 @@ def _note_integer(name: int, data: np.ndarray, start: int, width: int, record: n
         record.duplex = _signed(value, width)
 
 
-@compiled
+@borrowing
 def _measure_cigar(data: np.ndarray, record: np.record) -> None:
     bases = covered = spliced = 0
     for offset in range(record.cigar, record.cigar_stop, 4):

@@ -11,17 +11,16 @@ from urllib.parse import quote
 
 import numpy as np
 
-from hf_genome.errors import InputError
 from hf_genome.io import bgzf
-from hf_genome.io.bam_bytes import compiled
-from hf_genome.io.output import atomic_file, naming_write_errors, refuse_overwriting
+from hf_genome.io.bam_bytes import borrowing
+from hf_genome.io.output import atomic_file, is_stream, naming_write_errors, refuse_overwriting
 
 # A row's fields. The counts are in the order of the file's columns 12 to 18.
 MODIFIED, CANONICAL, OTHER_MODIFIED, DELETED, FAILED, DIFFERENT, UNCALLED, POSITION, STRAND, CODE = range(10)
 COUNTS, FIELDS = POSITION, CODE + 1
 PLUS, MINUS, BOTH_STRANDS = range(3)
 
-_STRAND_SIGNS = tuple(b"+-.")
+_STRAND_SIGNS = np.frombuffer(b"+-.", np.uint8)
 _COLOUR = np.frombuffer(b"255,0,0\t", np.uint8)
 _TAB, _NEWLINE, _POINT, _ZERO = b"\t\n.0"
 _MOST_BYTES_OF_NUMBERS = 170
@@ -42,44 +41,49 @@ def format_rows(contig: str, codes: Sequence[str], rows: np.ndarray) -> bytes:
     return text[: _format(rows, np.frombuffer(b"".join(words), np.uint8), bounds, text)].tobytes()
 
 
-@compiled
+@borrowing
 def _format(rows: np.ndarray, words: np.ndarray, bounds: np.ndarray, text: np.ndarray) -> int:
-    # Closures are inlined, which spares them the reference counting of arrays that are passed to a function.
-    def copy(at: int, source: np.ndarray, start: int, stop: int) -> int:
-        for index in range(stop - start):
-            text[np.uint64(at + index)] = source[np.uint64(start + index)]
-        return at + stop - start
-
-    def number(at: int, value: int, ending: int) -> int:
-        stop, bound, rest = at + 1, 10, np.uint32(value)
-        while value >= bound:
-            stop, bound = stop + 1, 10 * bound
-        for index in range(stop - 1, at - 1, -1):
-            text[np.uint64(index)] = _ZERO + rest % np.uint32(10)
-            rest = np.uint32(rest // np.uint32(10))
-        text[np.uint64(stop)] = ending
-        return stop + 1
-
     at = 0
-    for row in range(len(rows)):
-        position, code = rows[row, POSITION], rows[row, CODE] + 1
-        valid = rows[row, MODIFIED] + rows[row, CANONICAL] + rows[row, OTHER_MODIFIED]
+    for row in rows:
+        valid = row[MODIFIED] + row[CANONICAL] + row[OTHER_MODIFIED]
         # modkit divides in single precision, which decides how some percentages round.
-        percent = np.float32(rows[row, MODIFIED]) / np.float32(valid) * np.float32(100)
-        hundredths = int(np.rint(np.float64(percent) * 100))
+        percent = np.float32(row[MODIFIED]) / np.float32(valid) * np.float32(100)
+        hundredths = np.uint32(np.rint(np.float64(percent) * 100))
 
-        interval_start = copy(at, words, bounds[0], bounds[1])
-        interval_stop = number(number(interval_start, position, _TAB), position + 1, _TAB)
-        at = number(copy(interval_stop, words, bounds[code], bounds[code + 1]), valid, _TAB)
-        text[at], text[at + 1] = _STRAND_SIGNS[rows[row, STRAND]], _TAB
-        at = copy(copy(at + 2, text, interval_start, interval_stop), _COLOUR, 0, len(_COLOUR))
-        at = number(number(at, valid, _TAB), hundredths // 100, _POINT)
+        first = _put_bytes(text, at, words[: bounds[1]])
+        at = _put_number(text, _put_number(text, first, row[POSITION], _TAB), row[POSITION] + 1, _TAB)
+        interval = text[first:at]
+        at = _put_bytes(text, at, words[bounds[row[CODE] + 1] : bounds[row[CODE] + 2]])
+        at = _put_number(text, at, valid, _TAB)
+        text[at], text[at + 1] = _STRAND_SIGNS[row[STRAND]], _TAB
+        at = _put_bytes(text, _put_bytes(text, at + 2, interval), _COLOUR)
+        at = _put_number(text, _put_number(text, at, valid, _TAB), hundredths // 100, _POINT)
         text[at] = _ZERO + hundredths // 10 % 10
-        at = number(at + 1, hundredths % 10, _TAB)
+        at = _put_number(text, at + 1, hundredths % 10, _TAB)
         for field in range(COUNTS):
-            at = number(at, rows[row, field], _TAB)
+            at = _put_number(text, at, row[field], _TAB)
         text[at - 1] = _NEWLINE
     return at
+
+
+@borrowing
+def _put_bytes(text: np.ndarray, at: int, source: np.ndarray) -> int:
+    for index in range(len(source)):
+        text[np.uint64(at + index)] = source[index]
+    return at + len(source)
+
+
+@borrowing
+def _put_number(text: np.ndarray, at: int, value: int, ending: int) -> int:
+    last, bound, rest = at, 10, np.uint64(value)
+    while value >= bound:
+        last, bound = last + 1, 10 * bound
+    index = last
+    while index > at:
+        text[np.uint64(index)] = np.uint64(_ZERO) + rest % np.uint64(10)
+        index, rest = index - 1, rest // np.uint64(10)
+    text[np.uint64(at)], text[np.uint64(last + 1)] = np.uint64(_ZERO) + rest, ending
+    return last + 2
 
 
 class BedMethylFiles:
@@ -103,7 +107,7 @@ class BedMethylFiles:
         """Give each part its final name, even if it has no rows."""
         several_barcodes = len({part.barcode for part in parts}) > 1
         names = {part: self._name(part, several_barcodes) for part in parts}
-        refuse_overwriting(names.values(), inputs)
+        refuse_overwriting(list(names.values()), inputs)
         for part, name in names.items():
             self.append(part, bgzf.END_OF_FILE if self._is_compressed else b"")
             with self._drafts[part].open("rb") as draft:
@@ -127,15 +131,9 @@ class BedMethylFiles:
         )
 
 
-def is_stream(output: Path | None) -> bool:
-    return output is None or (output.exists() and not output.is_file())
-
-
 @contextlib.contextmanager
 def bedmethyl_files(output: Path | None) -> Iterator[BedMethylFiles]:
     """Whatever has not been published on leaving is removed."""
-    if output is not None and output.is_dir():
-        raise InputError(f"{output}: is a folder. Give a file name, such as {output / 'methylation.bed'}.")
     beside = None if output is None or is_stream(output) else output.resolve().parent
     with (
         naming_write_errors(output if beside else Path(tempfile.gettempdir())),

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_genome.dna import BASES
-from hf_genome.io.bam_bytes import COMMA, OTHER_BASE, SEMICOLON, compiled
+from hf_genome.dna import BASES, UNKNOWN_CODE
+from hf_genome.io.bam_bytes import COMMA, SEMICOLON, borrowing, compiled, complement
 
 IMPLIED = -1  # The tag's mode says that the base is unmodified.
 UNKNOWN = -2
@@ -22,7 +22,7 @@ _QUESTION_MARK, _ZERO, _LETTER_A, _LETTER_N = b"?0AN"
 class Target(NamedTuple):
     """All that a tag says about one base of the read as sequenced, or about the base paired with it."""
 
-    base: int  # An index into ACGT, or OTHER_BASE.
+    base: int  # An index into ACGT, or UNKNOWN_CODE.
     is_opposite: bool
     codes: tuple[str, ...]
     columns: np.ndarray  # For each code in the tag, in order: its index in `codes`, or -1.
@@ -35,7 +35,7 @@ def parse_targets(mm: str) -> list[Target] | None:
         if not (head := _HEAD.fullmatch(group.partition(",")[0])):
             return None
         letter, sign, codes = head.groups()
-        bases = range(OTHER_BASE + 1) if letter == "N" else [BASES.index(letter.replace("U", "T"))]
+        bases = range(UNKNOWN_CODE + 1) if letter == "N" else [BASES.index(letter.replace("U", "T"))]
         subjects = {(base, sign == "-") for base in bases}
         entries += [(subjects, code) for code in ([codes] if codes.isdigit() else codes)]
 
@@ -57,35 +57,49 @@ def decode_target(
 
     A value is from ML, or is IMPLIED or UNKNOWN. `mm` must have the heads that `columns` was made from.
     """
-    positions = _find(bases, OTHER_BASE - 1 - base if is_reverse and base != OTHER_BASE else base)
+    positions = _find(bases, complement(base) if is_reverse else base)
     values = np.full((columns.max() + 1, len(positions)), UNKNOWN, np.int16)
+    return _fill(values, positions, len(bases), is_reverse, mm, ml, columns), positions, values
+
+
+@borrowing
+def _fill(
+    values: np.ndarray,
+    positions: np.ndarray,
+    length: int,
+    is_reverse: bool,
+    mm: np.ndarray,
+    ml: np.ndarray,
+    columns: np.ndarray,
+) -> bool:
     offset = first_code = used = 0
     while offset < len(mm):
         counts_every_base = mm[offset] == _LETTER_N
         offset, codes, is_implicit = _read_head(mm, offset)
         group = columns[first_code : first_code + codes]
         first_code += codes
-        is_wanted = group[0] >= 0
-        if is_wanted and is_implicit:
+        if group[0] < 0:  # It is checked with its own target.
+            while offset < len(mm) and mm[offset] != SEMICOLON:
+                used += codes * (mm[offset] == COMMA)
+                offset += 1
+        elif is_implicit:
             for column in group:
                 values[column] = IMPLIED
-        rank, candidates = -1, len(bases) if counts_every_base else len(positions)
-        while offset < len(mm) and mm[offset] == COMMA:
-            offset, skip = _read_number(mm, offset + 1)
-            rank += skip + 1
-            used += codes
-            if skip < 0 or used > len(ml) or (is_wanted and rank >= candidates):
-                return False, positions, values
+
+        rank, candidates = -1, length if counts_every_base else len(positions)
+        while offset < len(mm) and mm[offset] != SEMICOLON:
+            offset, skip = _read_skip(mm, offset)
+            rank, used = rank + skip + 1, used + codes
+            if skip < 0 or rank >= candidates or used > len(ml):
+                return False
             index = candidates - 1 - rank if is_reverse else rank
             if counts_every_base:
                 index = _index_of(positions, index)
-            if is_wanted and index >= 0:
+            if index >= 0:
                 for code in range(codes):
                     values[group[code], index] = ml[used - codes + code]
-        if offset < len(mm) and mm[offset] != SEMICOLON:
-            return False, positions, values
         offset += 1
-    return used == len(ml), positions, values
+    return used == len(ml)
 
 
 @compiled
@@ -97,13 +111,13 @@ def _find(bases: np.ndarray, base: int) -> np.ndarray:
     return positions[:count]
 
 
-@compiled
+@borrowing
 def _index_of(positions: np.ndarray, position: int) -> int:
     index = int(np.searchsorted(positions, position))
     return index if index < len(positions) and positions[index] == position else -1
 
 
-@compiled
+@borrowing
 def _read_head(mm: np.ndarray, offset: int) -> tuple[int, int, bool]:
     """Where it stops, its number of codes, and whether the bases passed over are unmodified."""
     offset, letters = offset + 2, 0
@@ -113,11 +127,11 @@ def _read_head(mm: np.ndarray, offset: int) -> tuple[int, int, bool]:
     return offset, max(letters, 1), mm[offset - 1] != _QUESTION_MARK  # A ChEBI number is one code.
 
 
-@compiled
-def _read_number(mm: np.ndarray, start: int) -> tuple[int, int]:
-    """Where it stops, and its value or -1."""
-    offset, value = start, 0
-    while offset < len(mm) and _ZERO <= mm[offset] < _ZERO + 10:
-        value = 10 * value + mm[offset] - _ZERO
+@borrowing
+def _read_skip(mm: np.ndarray, comma: int) -> tuple[int, int]:
+    """Where the number after a comma stops, and its value or -1."""
+    offset, value = comma + 1, 0
+    while offset < len(mm) and _ZERO <= mm[np.uint64(offset)] < _ZERO + 10:
+        value = 10 * value + mm[np.uint64(offset)] - _ZERO
         offset += 1
-    return offset, value if 0 < offset - start <= 10 else -1
+    return offset, value if mm[comma] == COMMA and 1 < offset - comma < 12 else -1

@@ -35,14 +35,15 @@ def test_unaligned_records_come_in_file_order(bam, suffix, threads):
         (lambda bam: b"Some notes\n", "not SAM or BAM"),
         (lambda bam: bytes(range(256)), "not SAM or BAM"),
         (lambda bam: bam[:-1000], "truncated"),
-        (lambda bam: bam[:-1000] + bytes(50) + bam[-950:], r"damaged \(record \d+ cannot"),
-        (lambda bam: UNALIGNED[:-1000], r"truncated or damaged \(record 100 "),
+        (lambda bam: bam[:-1000] + bytes(50) + bam[-950:], r"damaged \(reading stopped"),
+        (lambda bam: UNALIGNED[:-1000], r"truncated or damaged \(reading stopped"),
     ],
 )
-def test_bad_files_get_one_message(bam, spoil, message, capfd):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_bad_files_get_one_message(bam, spoil, message, threads, capfd):
     bam.write_bytes(spoil(bam.read_bytes()))
     with pytest.raises(InputError, match=f"reads.bam: .*{message}"):
-        list(read_records(bam))
+        list(read_records(bam, threads))
     assert not capfd.readouterr().err
 
 

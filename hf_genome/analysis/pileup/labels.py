@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_genome.dna import UNKNOWN_CODE
 from hf_genome.io import bedmethyl
-from hf_genome.io.bam_bytes import OTHER_BASE
 
-IGNORED = OTHER_BASE
+IGNORED = UNKNOWN_CODE
 DELETED, FAILED, FIRST_CALL = range(IGNORED + 1, IGNORED + 4)
 MOST_LABELS = 255  # One more than a label must still fit in a byte.
 
@@ -35,7 +35,7 @@ class Labels:
         self.legend = self._make_legend()
 
     def first_for(self, base: int, codes: tuple[str, ...]) -> int | None:
-        """The label for an unmodified call among `codes`. Each code's label follows. None if out of labels."""
+        """The label for an unmodified call among `codes`, whose own follow it. None if none are left."""
         with self._lock:
             if (base, codes) not in self._firsts and self.count + 1 + len(codes) <= MOST_LABELS:
                 self._firsts[base, codes] = self.count

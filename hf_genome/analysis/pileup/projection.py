@@ -4,7 +4,7 @@ import numpy as np
 
 from hf_genome.analysis.pileup.labels import DELETED, FAILED, IGNORED
 from hf_genome.io import bam_bytes
-from hf_genome.io.bam_bytes import OTHER_BASE, cigar_operation, compiled, unpack_bases
+from hf_genome.io.bam_bytes import borrowing, cigar_operation, compiled, complement, unpack_bases
 from hf_genome.io.modification_tags import UNKNOWN, decode_target
 
 CERTAIN = 512  # Probabilities are in 512ths, so that the middle of an ML value's range is a whole number.
@@ -36,24 +36,28 @@ def project_records(
     `thresholds[base]`. Each explicit call is added to `confidences`, a histogram [bases, CERTAIN + 1].
     The minus strand is moved left by `minus_shift`.
     """
-    most_pieces = most_labels = 0
+    most_pieces = most_labels = longest = 0
     for record in records:
         most_pieces += 2 * (record.covered // TILE + 2 * record.splices + 2)
         most_labels += 2 * record.covered
+        longest = max(longest, record.length)
     pieces, labels = np.empty(most_pieces, PIECE), np.empty(most_labels, np.uint8)
-    fits, count, used = np.zeros(len(records), np.bool_), 0, 0
+    fits, along_read = np.zeros(len(records), np.bool_), np.empty((2, longest), np.uint8)
 
+    count = used = 0
     for index, record in enumerate(records):
         own_targets = targets[target_spans[index, 0] : target_spans[index, 1]]
-        fits[index], own, opposite = _label_bases(data, record, own_targets, columns, thresholds, confidences)
-        for is_opposite in range(fits[index] * (1 + (len(opposite) > 0))):
+        strands = _label_bases(data, record, own_targets, columns, thresholds, confidences, along_read)
+        fits[index] = strands > 0
+        for is_opposite in range(strands):
             strand = is_opposite ^ (record.flag & REVERSE_FLAG > 0)
             # As in modkit, a deletion counts only on the strand that the record is aligned to.
-            source, gap = (opposite, IGNORED) if is_opposite else (own, DELETED)
-            _follow_cigar(data, record, source, gap, labels[used:])
+            _follow_cigar(
+                data, record, along_read[is_opposite], IGNORED if is_opposite else DELETED, labels[used:]
+            )
             first, count = count, _cut(data, record, strand * minus_shift, used, pieces, count)
-            for piece in pieces[first:count]:
-                piece.record, piece.strand = index, strand
+            for piece in range(first, count):
+                pieces[piece].record, pieces[piece].strand = index, strand
             used += record.covered
     return fits, pieces[:count], labels[:used]
 
@@ -66,33 +70,38 @@ def _label_bases(
     columns: np.ndarray,
     thresholds: np.ndarray,
     confidences: np.ndarray,
-) -> tuple[bool, np.ndarray, np.ndarray]:
-    """Whether the tags fit, and labels along SEQ: for the read's strand, and for the other if it has calls."""
+    out: np.ndarray,
+) -> int:
+    """Fill `out` along SEQ, for the read's strand and, if it has calls, the opposite one.
+
+    Gives the number of strands, or 0 if the tags do not fit.
+    """
     bases, is_reverse = unpack_bases(data, record), record.flag & REVERSE_FLAG > 0
     mm, ml = data[record.mm : record.mm_stop], data[record.ml : record.ml_stop]
-    own, opposite = np.empty(len(bases), np.uint8), np.empty(0, np.uint8)
-    for index in range(len(bases)):
-        own[index] = bases[index] ^ (3 if is_reverse and bases[index] != OTHER_BASE else 0)
-
     decoded = [
         decode_target(bases, is_reverse, mm, ml, target.base, columns[target.columns : target.columns_stop])
         for target in targets
     ]
-    for fits, _, _ in decoded:
-        if not fits:
-            return False, own, opposite
+    strands = 1
+    for index in range(len(targets)):
+        if not decoded[index][0]:
+            return 0
+        strands = max(strands, 1 + targets[index].is_opposite)
+
+    own, opposite = out[0, : len(bases)], out[1, : len(bases) * (strands > 1)]
+    for index in range(len(own)):
+        own[index] = complement(bases[index]) if is_reverse else bases[index]
+    opposite[:] = IGNORED
     for index, target in enumerate(targets):
-        if target.is_opposite and not len(opposite):
-            opposite = np.full(len(bases), IGNORED, np.uint8)
         _, positions, values = decoded[index]
-        base, labels = (target.base ^ 3, opposite) if target.is_opposite else (target.base, own)
+        base, labels = (complement(target.base), opposite) if target.is_opposite else (target.base, own)
         _call(positions, values, target.first_label, thresholds[base], labels, confidences[base])
     for index in range(len(opposite)):  # A base whose partner has a call is not also counted as lacking one.
         own[index] = IGNORED if opposite[index] != IGNORED and own[index] < IGNORED else own[index]
-    return True, own, opposite
+    return strands
 
 
-@compiled
+@borrowing
 def _call(
     positions: np.ndarray,
     values: np.ndarray,
@@ -102,25 +111,24 @@ def _call(
     confidences: np.ndarray,
 ) -> None:
     """Label each position with its most probable state."""
-    highest = values[0].copy()
-    for code in range(1, len(values)):
-        for index in range(len(positions)):
-            highest[index] = max(highest[index], values[code, index])
     for index in range(len(positions)):
-        if highest[index] >= 0:
-            unmodified, best, probability = CERTAIN, 0, 2 * highest[index] + 1
+        highest = values[0, index]
+        for code in range(1, len(values)):
+            highest = max(highest, values[code, index])
+        if highest >= 0:
+            unmodified, best, probability = CERTAIN, 0, 2 * highest + 1
             for code in range(len(values)):
                 unmodified -= max(2 * values[code, index] + 1, 0)
-                best = code + 1 if values[code, index] == highest[index] else best
+                best = code + 1 if values[code, index] == highest else best
             confidence = max(probability, unmodified)
             confidences[confidence] += 1
             label = first_label + best * (probability > unmodified)
             labels[positions[index]] = label if confidence >= threshold else FAILED
-        elif highest[index] != UNKNOWN:
+        elif highest != UNKNOWN:
             labels[positions[index]] = first_label
 
 
-@compiled
+@borrowing
 def _follow_cigar(data: np.ndarray, record: np.record, source: np.ndarray, gap: int, out: np.ndarray) -> None:
     read = written = 0
     for offset in range(record.cigar, record.cigar_stop, 4):
@@ -137,7 +145,7 @@ def _follow_cigar(data: np.ndarray, record: np.record, source: np.ndarray, gap: 
             read += length
 
 
-@compiled
+@borrowing
 def _cut(data: np.ndarray, record: np.record, shift: int, used: int, pieces: np.ndarray, count: int) -> int:
     """Add a record's pieces, which end at splices and at the edges of tiles. Gives the new count."""
     start, length = record.start - shift, 0
@@ -152,7 +160,7 @@ def _cut(data: np.ndarray, record: np.record, shift: int, used: int, pieces: np.
     return _cut_at_tiles(start, length if record.splices else record.covered, used, pieces, count)
 
 
-@compiled
+@borrowing
 def _cut_at_tiles(start: int, length: int, offset: int, pieces: np.ndarray, count: int) -> int:
     position = max(start, 0)
     while position < start + length:

@@ -1,8 +1,6 @@
 """Chooses the records that count, and says why the others do not."""
 
-import re
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,9 +9,10 @@ import pysam
 
 from hf_genome.analysis.pileup.labels import Labels
 from hf_genome.analysis.pileup.projection import CERTAIN, TARGET, project_records
-from hf_genome.dna import BASES
-from hf_genome.io.bam_bytes import OTHER_BASE, distinct_texts
+from hf_genome.dna import BASES, UNKNOWN_CODE
+from hf_genome.io.bam_bytes import complement, distinct_texts
 from hf_genome.io.modification_tags import parse_targets
+from hf_genome.io.read_groups import ReadGroups
 
 UNALIGNED = "unaligned"
 UNTAGGED = "no MM tag"
@@ -21,8 +20,6 @@ STALE = "stale tags"
 MALFORMED = "malformed tags"
 NO_BARCODE = "unclassified"
 MOST_HAPLOTYPES = 16
-
-_BARCODE_NAME = re.compile(r"barcode\d+$")
 
 
 @dataclass
@@ -62,7 +59,7 @@ class Projector:
     """Any thread may call `project`."""
 
     contig_lengths: np.ndarray
-    group_barcodes: Mapping[str, str] | None  # By read group. None pools all barcodes.
+    read_groups: ReadGroups | None  # None pools all barcodes.
     thresholds: np.ndarray  # For each base, in units of 1 / CERTAIN.
     by_haplotype: bool
     combine_strands: bool
@@ -74,7 +71,7 @@ class Projector:
         records = self._choose(records, counts.skipped)
         target_spans, targets, columns = self._plan(data, records)
         is_readable = target_spans[:, 1] > target_spans[:, 0]
-        records, target_spans = records[is_readable], target_spans[is_readable]
+        records, target_spans = records.compress(is_readable), target_spans[is_readable]
         shift = int(self.combine_strands)  # It puts a CpG's two cytosines at one position.
         fits, pieces, labels = project_records(
             data, records, target_spans, targets, columns, self.thresholds, shift, counts.confidences
@@ -113,7 +110,7 @@ class Projector:
         is_chosen = ~is_skipped.any(axis=0)
         first_reasons = np.bincount(is_skipped.argmax(axis=0)[~is_chosen], minlength=len(reasons))
         skipped.update(dict(zip(reasons, first_reasons.tolist(), strict=True)))
-        return records[is_chosen]
+        return records.compress(is_chosen)
 
     def _plan(self, data: np.ndarray, records: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each record's span of targets (empty if its MM cannot be read), the targets, and their columns."""
@@ -122,9 +119,9 @@ class Projector:
         for span, tag in zip(spans, tags, strict=True):
             span[:] = len(targets)
             for base, is_opposite, codes, own_columns in parse_targets(tag) or []:
-                if base == OTHER_BASE:
+                if base == UNKNOWN_CODE:
                     continue
-                first_label = self.labels.first_for(base ^ 3 if is_opposite else base, codes)
+                first_label = self.labels.first_for(complement(base) if is_opposite else base, codes)
                 if first_label is None:
                     break
                 targets.append(
@@ -136,24 +133,9 @@ class Projector:
         return spans[choices], np.array(targets, TARGET), np.array(columns, np.int64)
 
     def _barcodes(self, data: np.ndarray, records: np.ndarray) -> tuple[list[str], np.ndarray]:
-        if self.group_barcodes is None:
+        if self.read_groups is None:
             return [NO_BARCODE], np.zeros(len(records), np.int64)
         tags, tag_choices = distinct_texts(data, records, "barcode")
         groups, group_choices = distinct_texts(data, records, "read_group")
-        names = tags + [
-            self.group_barcodes.get(group) or _barcode_in(group) or NO_BARCODE for group in groups
-        ]
+        names = tags + [self.read_groups.barcode(group) or NO_BARCODE for group in groups]
         return names, np.where(records["barcode"], tag_choices, len(tags) + group_choices)
-
-
-def barcodes_of_groups(read_groups: list[dict[str, str]]) -> dict[str, str]:
-    """Dorado names the barcode in a group's SM or at the end of its ID. BC holds the barcode's bases."""
-    return {
-        group["ID"]: _barcode_in(group.get("SM", "")) or _barcode_in(group["ID"]) or group.get("BC", "")
-        for group in read_groups
-        if "ID" in group
-    }
-
-
-def _barcode_in(text: str) -> str:
-    return match[0] if (match := _BARCODE_NAME.search(text)) else ""

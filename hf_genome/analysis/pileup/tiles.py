@@ -172,7 +172,7 @@ def _rows(
     fields: np.ndarray,
     is_tested: np.ndarray,
 ) -> np.ndarray:
-    """Sites with the same position and strand share rows. As in modkit, a site adds nothing without a call."""
+    """Sites of one position and strand share rows. As in modkit, a site adds nothing without a call."""
     rows = np.zeros((len(order) * len(fields), bedmethyl.FIELDS), np.uint32)
     count = first = 0
     while first < len(order):

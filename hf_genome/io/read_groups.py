@@ -1,0 +1,20 @@
+"""The samples and barcodes that a SAM header's read groups name."""
+
+import re
+
+_BARCODE_NAME = re.compile(r"barcode\d+$")
+
+
+class ReadGroups:
+    def __init__(self, header: str) -> None:
+        # pysam's own parser refuses a whole header for one odd field.
+        lines = (line.split("\t") for line in header.splitlines())
+        groups = [{field[:2]: field[3:] for field in fields} for kind, *fields in lines if kind == "@RG"]
+        self._groups = {group.get("ID"): group for group in groups}
+        self.samples = {group["SM"] for group in groups if "SM" in group}
+
+    def barcode(self, group_id: str) -> str:
+        """Dorado names it in the group's SM or at the end of its ID. BC has its bases. Empty if unknown."""
+        group = self._groups.get(group_id, {})
+        name = _BARCODE_NAME.search(group.get("SM", "")) or _BARCODE_NAME.search(group_id)
+        return name[0] if name else group.get("BC", "")
