@@ -6,18 +6,15 @@ Both get the same POD5 file, weights and threads. The peer reads and normalises 
 than its own. We are timed through the command line and through the pipeline.
 """
 
-import re
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from transformers import pipeline
 
 from benchmarks.bonito_release import fetch_release, release_model
+from benchmarks.command import CommandRun, time_command
 from benchmarks.inputs import model_and_reads_arguments, repeated, source_signals, write_pod5
 from benchmarks.table import machine, row, table
 from hf_genome import QuartzNetFeatureExtractor, read_signals
@@ -26,22 +23,8 @@ from hf_genome.models.quartznet.convert import convert_bonito
 SAMPLES = 1_200_000
 
 
-class CommandRun(NamedTuple):
-    samples_per_second: float
-    start_up_seconds: float
-
-
-def time_command(reads: Path, model: Path | str, *options: str) -> CommandRun:
-    """Start-up is the wall time outside the calling that the command reports: imports, loading and exit."""
-    output = reads.with_suffix(".fastq")
-    command = [sys.executable, "-m", "hf_genome", "basecall", reads, "--model", model, "-o", output, *options]
-    start = time.perf_counter()
-    result = subprocess.run(command, capture_output=True, text=True)
-    wall = time.perf_counter() - start
-    found = re.search(r"in ([\d.]+) s, ([\d,]+) samples/s", result.stderr)
-    if result.returncode or not found or "failed its check" in result.stderr:
-        raise RuntimeError(result.stderr)
-    return CommandRun(int(found[2].replace(",", "")), wall - float(found[1]))
+def time_basecall(reads: Path, model: Path | str, *options: str) -> CommandRun:
+    return time_command("basecall", reads, "--model", model, "-o", reads.with_suffix(".fastq"), *options)
 
 
 @torch.no_grad()
@@ -72,8 +55,8 @@ def measure(reads: Path | None, folder: Path) -> list[dict]:
         rates = {}
         for precision in "float32", "bfloat16", "int8":
             list(basecall(warm_up, precision=precision))  # Also fills Numba's cache for the command.
-            run = time_command(path, checkpoint, "--device", "cpu", "--precision", precision)
-            rates[f"command, {precision}"] = run.samples_per_second
+            run = time_basecall(path, checkpoint, "--device", "cpu", "--precision", precision)
+            rates[f"command, {precision}"] = run.rate
             print(f"{len(chosen)} {kind}, {precision}: start-up {run.start_up_seconds:.1f} s")
         list(basecall(warm_up))
         start = time.perf_counter()

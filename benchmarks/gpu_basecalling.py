@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.basecalling import time_command
+from benchmarks.basecalling import time_basecall
 from benchmarks.beam_search import peer
 from benchmarks.inputs import model_and_reads_arguments, random_v2_model, repeated, source_signals, write_pod5
 from benchmarks.table import machine, row, table
@@ -72,14 +72,14 @@ def measure(model: str | None, reads: Path | None) -> list[dict]:
             random_v2_model().save_pretrained(model)
             QuartzNetFeatureExtractor().save_pretrained(model)
         stock = QuartzNetForCTC.from_pretrained(model, dtype=torch.float16).cuda()
-        time_command(write_pod5(folder / "warm_up.pod5", signals[:4]), model)  # Fills Triton's cache.
+        time_basecall(write_pod5(folder / "warm_up.pod5", signals[:4]), model)  # Fills Triton's cache.
         for kind, samples in SAMPLES.items():
             path = write_pod5(
                 folder / f"{kind}.pod5", repeated(signals, samples, amplicons=kind == "amplicons")
             )
-            baseline, run = time_baseline(stock, path), time_command(path, model)
+            baseline, run = time_baseline(stock, path), time_basecall(path, model)
             print(f"{kind}: start-up {run.start_up_seconds:.1f} s")
-            rates = baseline / 1e6, run.samples_per_second / 1e6
+            rates = baseline / 1e6, run.rate / 1e6
             rows.append(
                 row(f"POD5 to FASTQ, {kind}", "torch.nn, fast-ctc-decode", "million samples/s", *rates)
             )

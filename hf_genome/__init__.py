@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from hf_genome.models.quartznet.configuration import QuartzNetConfig
     from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
     from hf_genome.models.quartznet.modeling import QuartzNetForCTC, QuartzNetModel
+    from hf_genome.models.rockfish.configuration import RockfishConfig
+    from hf_genome.models.rockfish.features import RockfishFeatureExtractor
+    from hf_genome.models.rockfish.modeling import RockfishModel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +23,9 @@ __all__ = [
     "QuartzNetFeatureExtractor",
     "QuartzNetForCTC",
     "QuartzNetModel",
+    "RockfishConfig",
+    "RockfishFeatureExtractor",
+    "RockfishModel",
     "read_signals",
 ]
 

@@ -7,3 +7,11 @@ class InputError(ValueError):
 
 class OutputError(OSError):
     """A result could not be written."""
+
+
+class UnusableReadError(InputError):
+    """One read cannot be called. A run counts it under `reason` and goes on."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(f"{reason} ({detail})" if detail else reason)
+        self.reason = reason

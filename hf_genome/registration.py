@@ -7,17 +7,37 @@ from hf_genome.models.attention import register_attention
 from hf_genome.models.quartznet.configuration import QuartzNetConfig
 from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
 from hf_genome.models.quartznet.modeling import QuartzNetForCTC, QuartzNetModel
+from hf_genome.models.rockfish.configuration import RockfishConfig
+from hf_genome.models.rockfish.features import RockfishFeatureExtractor
+from hf_genome.models.rockfish.modeling import RockfishModel
 from hf_genome.pipelines.basecalling import BasecallingPipeline
+from hf_genome.pipelines.methylation import MethylationPipeline
 
-__all__ = ["QuartzNetConfig", "QuartzNetFeatureExtractor", "QuartzNetForCTC", "QuartzNetModel"]
+__all__ = [
+    "QuartzNetConfig",
+    "QuartzNetFeatureExtractor",
+    "QuartzNetForCTC",
+    "QuartzNetModel",
+    "RockfishConfig",
+    "RockfishFeatureExtractor",
+    "RockfishModel",
+]
 
 AutoConfig.register(QuartzNetConfig.model_type, QuartzNetConfig)
 AutoModel.register(QuartzNetConfig, QuartzNetModel)
 AutoModelForCTC.register(QuartzNetConfig, QuartzNetForCTC)
 AutoFeatureExtractor.register(QuartzNetConfig, QuartzNetFeatureExtractor)
 
+AutoConfig.register(RockfishConfig.model_type, RockfishConfig)
+AutoModel.register(RockfishConfig, RockfishModel)
+AutoFeatureExtractor.register(RockfishConfig, RockfishFeatureExtractor)
+
 register_attention()
 
-PIPELINE_REGISTRY.register_pipeline("basecalling", BasecallingPipeline, pt_model=AutoModelForCTC)
-# With this attribute, saving a pipeline would copy its source and make the checkpoint demand remote code.
-del BasecallingPipeline._registered_impl
+for _task, _pipeline, _model in (
+    ("basecalling", BasecallingPipeline, AutoModelForCTC),
+    ("methylation-calling", MethylationPipeline, AutoModel),
+):
+    PIPELINE_REGISTRY.register_pipeline(_task, _pipeline, pt_model=_model)
+    # With this attribute, saving a pipeline would copy its source and make the checkpoint demand remote code.
+    del _pipeline._registered_impl

@@ -92,3 +92,38 @@ def tiny_checkpoint(tmp_path_factory):
 
 def unavailable(reason):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def golden_rockfish(shared, tmp_path_factory):
+    """A function from the name of a checkpoint that the authors' code wrote to its converted folder."""
+    from hf_genome.models.rockfish.convert import convert_rockfish
+
+    @functools.cache
+    def convert(name):
+        folder = tmp_path_factory.mktemp("rockfish") / name
+        convert_rockfish(shared / f"golden/rockfish/{name}.ckpt", folder)
+        return folder
+
+    return convert
+
+
+@pytest.fixture(scope="session")
+def tiny_rockfish(tmp_path_factory):
+    """For R9.4.1 and moves of any stride."""
+    from hf_genome import RockfishFeatureExtractor
+    from tests.models.rockfish.networks import tiny_model
+
+    folder = tmp_path_factory.mktemp("models") / "tiny-rockfish"
+    tiny_model().save_pretrained(folder)
+    RockfishFeatureExtractor().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def one_thread():
+    """As in an engine's worker, which is where the Numba attention is used."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

@@ -1,6 +1,5 @@
 """`hf-genome basecall`."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +11,7 @@ from hf_genome.cli import options
 
 def basecall(
     reads: options.Reads,
-    model: Annotated[str, typer.Option(help="A checkpoint folder or Hub id. `hf-genome convert` makes one.")],
+    model: options.Model,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -36,7 +35,6 @@ def basecall(
     from hf_genome.inference.basecall_job import BasecallJob
 
     # Files are checked before torch is imported, so that a mistake is reported at once.
-    output = None if output == Path("-") else output
     job = BasecallJob(reads, output, reference, summary, read_ids, max_reads, chemistry)
 
     from hf_genome.inference.basecalling import Basecaller
@@ -46,5 +44,5 @@ def basecall(
     runtime = Runtime.choose(device, precision, threads)
     basecaller = Basecaller(*load_basecaller(model), runtime, batch_size)
     print(basecaller.describe(), file=sys.stderr)
-    tally = job.run(basecaller, beam_size, command=shlex.join(["hf-genome", *sys.argv[1:]]))
+    tally = job.run(basecaller, beam_size, options.command_line())
     print(tally.describe(), file=sys.stderr)

@@ -1,6 +1,7 @@
 """`hf-genome convert`."""
 
 import sys
+import zipfile
 from pathlib import Path
 from typing import Annotated
 
@@ -8,17 +9,26 @@ import typer
 
 
 def convert(
-    source: Annotated[Path, typer.Argument(help="A Bonito model folder, or an ont-bonito release archive.")],
+    source: Annotated[
+        Path, typer.Argument(help="A Bonito model folder or release archive, or a Rockfish .ckpt.")
+    ],
     out_dir: Annotated[Path, typer.Argument(help="A new folder for the checkpoint.")],
-    chemistry: Annotated[str, typer.Option(help="What the model was trained on.")] = "r9.4.1",
-    sample_rate: Annotated[int, typer.Option(min=1, help="The rate that it was trained on, in Hz.")] = 4000,
+    chemistry: Annotated[
+        str | None, typer.Option(help="What the model was trained on. [default: that of the published ones]")
+    ] = None,
+    sample_rate: Annotated[
+        int | None, typer.Option(min=1, help="The rate that it was trained on, in Hz.")
+    ] = None,
 ) -> None:
-    """Turn a Bonito QuartzNet model into a checkpoint."""
+    """Turn a Bonito or Rockfish model into a checkpoint."""
     from hf_genome.models.quartznet.convert import convert_bonito
+    from hf_genome.models.rockfish.convert import convert_rockfish
 
-    result = convert_bonito(source, out_dir, chemistry, sample_rate)
+    is_rockfish = source.is_file() and (source.suffix.lower() == ".ckpt" or zipfile.is_zipfile(source))
+    result = (convert_rockfish if is_rockfish else convert_bonito)(source, out_dir, chemistry, sample_rate)
+    computed = f" and {len(result.computed)} checked against their formula" if result.computed else ""
     print(
-        f"Converted {result.origin}: {result.tensors} tensors used, none dropped, "
+        f"Converted {result.origin}: {result.tensors} tensors used{computed}, none dropped, "
         f"{result.parameters:,} parameters.\nIts licence is in {out_dir / 'README.md'}.",
         file=sys.stderr,
     )

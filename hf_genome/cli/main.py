@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from hf_genome import __version__
-from hf_genome.cli import basecall, convert, evaluate, inspect, pileup
+from hf_genome.cli import basecall, call_methylation, convert, evaluate, inspect, pileup
 from hf_genome.errors import InputError, OutputError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(basecall.basecall)
 app.command()(pileup.pileup)
+app.command()(call_methylation.call_methylation)
 app.command()(convert.convert)
 app.command()(inspect.inspect)
 app.add_typer(evaluate.app, name="evaluate")
@@ -38,7 +39,7 @@ def describe(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Call bases from raw nanopore signal."""
+    """Call bases and methylation from raw nanopore signal."""
 
 
 def main() -> None:
@@ -51,5 +52,4 @@ def main() -> None:
         app()
     except (InputError, OutputError) as error:
         print(f"hf-genome: {error}", file=sys.stderr)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would report a failed flush again on exit.
         sys.exit(1)

@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +13,7 @@ Reads = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
 
+Model = Annotated[str, typer.Option(help="A checkpoint folder or Hub id. `hf-genome convert` makes one.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[
     str,
@@ -32,3 +35,8 @@ ReadIds = Annotated[
 Chemistry = Annotated[
     str | None, typer.Option(help="The reads' chemistry, such as r9.4.1. Overrides what the files say.")
 ]
+
+
+def command_line() -> str:
+    """As the user typed it, for output headers."""
+    return shlex.join(["hf-genome", *sys.argv[1:]])

@@ -14,12 +14,11 @@ from hf_genome.io.basecall_writers import basecall_writer, output_format
 from hf_genome.io.dorado_tags import Provenance
 from hf_genome.io.output import refuse_overwriting
 from hf_genome.io.read_ids import read_id_list
-from hf_genome.io.reference import Hit, Reference
+from hf_genome.io.reference import Hit, Reference, check_reference_file
 from hf_genome.io.sequencing_summary import summary_writer
-from hf_genome.io.signal_files import find_signal_files, read_signals
+from hf_genome.io.signal_files import find_signal_files, read_signals, survey_runs
 from hf_genome.signals.basecall import Basecall
 from hf_genome.signals.chemistry import parse_chemistry
-from hf_genome.signals.read import RunInfo
 
 if TYPE_CHECKING:
     from hf_genome.inference.basecalling import Basecaller
@@ -42,18 +41,15 @@ class BasecallJob:
         self.max_reads = max_reads
         self.chemistry = None if chemistry is None else parse_chemistry(chemistry)
         output_format(output, aligned=reference is not None)
+        if reference is not None:
+            check_reference_file(reference)
         files = find_signal_files(reads)
         self.paths = [file.path for file in files]
         refuse_overwriting([output, summary], [*self.paths, reference, read_ids])
         self.read_ids = None if read_ids is None else read_id_list(read_ids)
 
-        self.groups: dict[tuple[RunInfo, str], Path] = {}  # Each run and barcode, with a file that has it.
-        self.expected_reads = 0
-        for file in tqdm(files, desc="Checking files", disable=None, leave=False, delay=1):
-            for run, count in file.survey().reads.items():
-                self.groups.setdefault((run, file.barcode), file.path)
-                self.expected_reads += count
-        limits = self.expected_reads, max_reads, len(self.read_ids or ())
+        self.groups, available = survey_runs(files)
+        limits = available, max_reads, len(self.read_ids or ())
         self.expected_reads = min(filter(None, limits), default=0)
 
     def run(self, basecaller: "Basecaller", beam_size: int, command: str) -> Tally:

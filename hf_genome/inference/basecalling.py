@@ -7,7 +7,6 @@ or a resumed run is only a different selection of reads.
 import itertools
 import logging
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +14,12 @@ import torch
 from torch import Tensor
 
 from hf_genome.dna import CTC_LABELS
-from hf_genome.errors import InputError
-from hf_genome.inference.runtime import Lanes, Runtime, restoring_thread_count
+from hf_genome.errors import InputError, UnusableReadError
+from hf_genome.inference.engine import Engine
+from hf_genome.inference.runtime import Lanes, Runtime
 from hf_genome.inference.stages import Stages
 from hf_genome.kernels.beam_search import DEFAULT_BEAM_SIZE, WIDEST_BEAM, WIDEST_GPU_BEAM, beam_search
-from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor, UnusableSignalError
+from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
 from hf_genome.models.quartznet.folded import FoldedQuartzNet
 from hf_genome.models.quartznet.modeling import QuartzNetForCTC
 from hf_genome.signals.basecall import Basecall, move_table, qualities_from_confidence
@@ -43,7 +43,7 @@ class _Batch(NamedTuple):
     spans: np.ndarray
 
 
-class Basecaller:
+class Basecaller(Engine):
     def __init__(
         self,
         model: QuartzNetForCTC,
@@ -51,25 +51,12 @@ class Basecaller:
         runtime: Runtime,
         batch_size: int | None = None,
     ) -> None:
-        if batch_size is not None and batch_size < 1:
-            raise InputError(f"the batch size must be at least 1, got {batch_size}.")
-        self.config, self.extractor, self.runtime = model.config, extractor, runtime
-        self._network_lanes, self._decoder_lanes = Lanes(runtime), Lanes(runtime)
-        with restoring_thread_count(), self._network_lanes.enter():
+        super().__init__(model, runtime, batch_size)
+        self.extractor, self._decoder_lanes = extractor, Lanes(runtime)
+        with self._network_lanes.on_device():
             self.network = FoldedQuartzNet(model, runtime.device, runtime.precision)
         self.geometry = self.network.geometry
         self.batch_samples = (batch_size or self._fitting_batch_size()) * BATCH_UNIT
-
-    @property
-    def name(self) -> str:
-        return Path(self.config.name_or_path or self.config.model_type).resolve().name
-
-    def describe(self) -> str:
-        config, runtime = self.config, self.runtime
-        return (
-            f"Model {self.name}: {config.origin or 'origin not recorded'}; "
-            f"{config.accuracy or 'accuracy not measured'}. Runs on {runtime.device} in {runtime.precision}."
-        )
 
     def __call__(self, reads: Iterable[SignalRead], beam_size: int = DEFAULT_BEAM_SIZE) -> Iterator[Basecall]:
         with Stages() as stages:
@@ -80,7 +67,6 @@ class Basecaller:
         if not 1 <= beam_size <= WIDEST_BEAM:
             raise InputError(f"the beam size must be from 1 to {WIDEST_BEAM}, got {beam_size}.")
         runtime = self.runtime
-        stages.enter_context(restoring_thread_count())
         batches = stages.map(self._pack, self._group(self._checked(reads)), runtime.helper_workers)
         scored = stages.map(self._score, self._windows(batches), runtime.network_workers)
         decoders = runtime.helper_workers if beam_size <= WIDEST_GPU_BEAM else runtime.threads
@@ -126,8 +112,8 @@ class Basecaller:
                 try:
                     call.scaling = self.extractor.scaling(read.signal)
                     usable.append((read.signal, call.scaling))
-                except UnusableSignalError as reason:
-                    call.skipped = str(reason)
+                except UnusableReadError as error:
+                    call.skipped = error.reason
         spans, samples = self.geometry.lay_out([len(signal) for signal, _ in usable])
         packed = torch.empty(samples, dtype=torch.float32, pin_memory=self.runtime.is_cuda)
         array = packed.numpy()
@@ -156,12 +142,9 @@ class Basecaller:
                 (keep_start - start) // self.geometry.stride : (keep_stop - start) // self.geometry.stride
             ]
             return kept.contiguous().exp()
-        except torch.OutOfMemoryError as error:
+        except torch.OutOfMemoryError:
             if keep_stop - keep_start <= BATCH_UNIT:
-                raise InputError(
-                    f"{self.runtime.device} has too little free memory for even the smallest batch. "
-                    "Free some, or choose another device."
-                ) from error
+                raise
         # Outside the handler, so that the failed attempt's tensors have been released.
         half = -((keep_start - keep_stop) // 2)
         if max(half, BATCH_UNIT) < self.batch_samples:
@@ -177,10 +160,7 @@ class Basecaller:
             with self._decoder_lanes.enter():
                 path = beam_search(parts[0] if len(parts) == 1 else torch.cat(parts), frames, beam_size)
         except FloatingPointError as error:
-            raise InputError(
-                f"{self.config.name_or_path}: the model gave NaN in {self.runtime.precision}. "
-                "If float32 does too, its weights are damaged."
-            ) from error
+            raise self._not_a_number() from error
 
         starts_base = path.emitted > 0
         base_frames = np.flatnonzero(starts_base)

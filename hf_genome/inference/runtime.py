@@ -1,6 +1,7 @@
 """Where and how a network runs: the device, the precision, and the threads or streams that feed it."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -60,17 +61,33 @@ class Lanes:
     """Keeps the workers of one step out of each other's way: each gets one CPU core, and its own stream."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+        self._runtime, self._default_threads = runtime, torch.get_num_threads()
         self._idle_streams: list[torch.cuda.Stream] = []  # Reused, as torch caches memory for each stream.
 
     @contextlib.contextmanager
     def enter(self) -> Iterator[None]:
-        """On leaving, the work is complete, so any other thread may use its results."""
+        """For a worker thread. On leaving, the work is complete, so any other thread may use its results."""
         if torch.get_num_threads() > 1:
             torch.set_num_threads(1)
-        if not self._runtime.is_cuda:
+            # That also became the default for threads yet to start, which only another thread can undo.
+            undo = threading.Thread(target=torch.set_num_threads, args=[self._default_threads])
+            undo.start()
+            undo.join()
+        with self.on_device():
             yield
-            return
+
+    @contextlib.contextmanager
+    def on_device(self) -> Iterator[None]:
+        try:
+            with self._own_stream() if self._runtime.is_cuda else contextlib.nullcontext():
+                yield
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"{self._runtime.device} has too little free memory. Free some, or choose another device."
+            ) from error
+
+    @contextlib.contextmanager
+    def _own_stream(self) -> Iterator[None]:
         try:
             stream = self._idle_streams.pop()
         except IndexError:
@@ -81,16 +98,6 @@ class Lanes:
         finally:
             stream.synchronize()
             self._idle_streams.append(stream)
-
-
-@contextlib.contextmanager
-def restoring_thread_count() -> Iterator[None]:
-    """A lane's thread count is its own, but it also becomes torch's default for threads started later."""
-    threads = torch.get_num_threads()
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _choose_device(name: str | torch.device) -> torch.device:

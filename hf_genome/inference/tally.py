@@ -4,7 +4,14 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+from hf_genome.errors import UnusableReadError
 from hf_genome.signals.basecall import Basecall
+from hf_genome.signals.sites import NOWHERE, Sites
+
+
+def describe_skips(skipped: Counter[str], word: str = "skipped") -> str:
+    reasons = ", ".join(f"{reason}: {count:,}" for reason, count in skipped.most_common())
+    return f"{skipped.total():,} {word}" + (f" ({reasons})" if reasons else "")
 
 
 @dataclass
@@ -29,14 +36,42 @@ class Tally:
         return self.reads - self.skipped.total()
 
     def describe_reads(self) -> str:
-        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in self.skipped.most_common())
-        return (
-            f"{self.reads:,} reads in, {self.called:,} called, {self.skipped.total():,} skipped"
-            + (f" ({reasons})." if reasons else ".")
-            + (f" Listed ids not found: {self.absent:,}." if self.absent else "")
-        )
+        absent = f" Listed ids not found: {self.absent:,}." if self.absent else ""
+        return f"{self.reads:,} reads in, {self.called:,} called, {describe_skips(self.skipped)}.{absent}"
 
     def describe(self) -> str:
         seconds = time.perf_counter() - self.started
         speed = f"{self.bases:,} bases in {seconds:.2f} s, {self.samples / seconds:,.0f} samples/s."
         return f"{self.describe_reads()} {speed}"
+
+
+@dataclass
+class MethylationTally:
+    records: int = 0
+    sites: int = 0
+    not_in_read: int = 0
+    uncalled: Counter[str] = field(default_factory=Counter)
+    dropped_sites: Counter[str] = field(default_factory=Counter)
+    started: float = field(default_factory=time.perf_counter)
+
+    def add(self, outcome: Sites | UnusableReadError | None) -> None:
+        assert outcome is not None
+        self.records += 1
+        if isinstance(outcome, UnusableReadError):
+            self.uncalled[outcome.reason] += 1
+            return
+        self.sites += len(outcome)
+        self.not_in_read += int((outcome.read_pos == NOWHERE).sum())
+        self.dropped_sites["near a read's end"] += outcome.near_ends
+        self.dropped_sites["too little or too much signal"] += outcome.wrong_length
+
+    def describe(self) -> str:
+        seconds, called = time.perf_counter() - self.started, self.records - self.uncalled.total()
+        untagged = f" ({self.not_in_read:,} lack the base in their read, so have no tag)"
+        return (
+            f"{self.records:,} records in, {called:,} called, "
+            f"{describe_skips(self.uncalled, 'left uncalled')}. "
+            f"{self.sites:,} sites{untagged if self.not_in_read else ''} "
+            f"in {seconds:.2f} s, {self.sites / seconds:,.0f} sites/s; "
+            f"{describe_skips(+self.dropped_sites, 'dropped')}."
+        )

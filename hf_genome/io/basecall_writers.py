@@ -10,13 +10,12 @@ import pysam
 from hf_genome.dna import reverse_complement
 from hf_genome.errors import InputError
 from hf_genome.io.dorado_tags import Provenance, read_name
-from hf_genome.io.output import atomic_file, closing_output, naming_write_errors, text_writer
+from hf_genome.io.output import is_stream, text_writer
+from hf_genome.io.record_writer import record_writer
 from hf_genome.io.reference import Hit
 from hf_genome.signals.basecall import Basecall
 
 Writer = Callable[[Basecall, Sequence[Hit]], None]
-
-COMPRESSION_THREADS = 5  # One thread compresses move tables at half the rate that a GPU makes them.
 
 _ENDINGS = {
     "fastq": (".fastq", ".fq", ".fastq.gz", ".fq.gz"),
@@ -30,7 +29,7 @@ def output_format(path: Path | None, aligned: bool) -> str:
     """By the file's name. Standard output, a pipe or a device gets FASTQ, or SAM if the reads are aligned."""
     ending = "" if path is None else path.name.lower()
     found = next((name for name, endings in _ENDINGS.items() if ending.endswith(endings)), None)
-    if found is None and (path is None or path.is_fifo() or path.is_char_device()):
+    if found is None and is_stream(path):
         return "sam" if aligned else "fastq"
     if found is None:
         raise InputError(f"{path}: the name must end in .fastq[.gz], .fasta[.gz], .sam or .bam.")
@@ -47,7 +46,7 @@ def basecall_writer(
     """`contigs` are the reference's names and lengths, and empty if there is none."""
     kind = output_format(path, aligned=bool(contigs))
     if kind in ("sam", "bam"):
-        return _alignment_writer(path, "wb" if kind == "bam" else "w", provenance, contigs)
+        return _alignment_writer(path, provenance, contigs)
     return _sequence_writer(path, kind == "fastq", provenance)
 
 
@@ -69,24 +68,19 @@ def _sequence_writer(path: Path | None, with_qualities: bool, provenance: Proven
 
 @contextlib.contextmanager
 def _alignment_writer(
-    path: Path | None, mode: str, provenance: Provenance, contigs: Mapping[str, int]
+    path: Path | None, provenance: Provenance, contigs: Mapping[str, int]
 ) -> Iterator[Writer]:
     header = pysam.AlignmentHeader.from_text(provenance.header(contigs))
-    threads = COMPRESSION_THREADS if mode == "wb" else 1
-    with (
-        atomic_file(path) as stream,
-        closing_output(pysam.AlignmentFile(stream, mode, header=header, threads=threads)) as output,
-    ):
+    with record_writer(path, header) as write_record:
 
         def write(call: Basecall, hits: Sequence[Hit]) -> None:
             moves = array.array("b", [call.stride])
             moves.frombytes(call.moves.tobytes())
             tags = provenance.tags(call)
-            with naming_write_errors(path):
-                for record, alignment_tags in _records(header, call, hits):
-                    record.set_tags([*alignment_tags, *tags])
-                    record.set_tag("mv", moves)  # `set_tags` would convert it flag by flag.
-                    output.write(record)
+            for record, alignment_tags in _records(header, call, hits):
+                record.set_tags([*alignment_tags, *tags])
+                record.set_tag("mv", moves)  # `set_tags` would convert it flag by flag.
+                write_record(record)
 
         yield write
 

@@ -40,15 +40,18 @@ class Provenance:
         read_groups = {self.read_group(*group): group for group in self.groups}
         program = {"ID": "basecaller", "PN": "hf-genome", "VN": __version__, "CL": self.command}
         lines = [
-            _line("HD", {"VN": "1.6", "SO": "unknown"}),
+            header_line("HD", {"VN": "1.6", "SO": "unknown"}),
             *(f"@SQ\tSN:{name}\tLN:{length}\n" for name, length in contigs.items()),
-            *(_line("RG", {"ID": name, **self._group_fields(*group)}) for name, group in read_groups.items()),
-            _line("PG", {**program, "DS": self.description}),
+            *(
+                header_line("RG", {"ID": name, **self._group_fields(*group)})
+                for name, group in read_groups.items()
+            ),
+            header_line("PG", {**program, "DS": self.description}),
         ]
         return "".join(lines)
 
     def tags(self, call: Basecall) -> list[Tag]:
-        """All but the move table. A fact that the signal file lacks has no tag."""
+        """All but the move table. A fact that the file lacks, or a number too large for BAM, has no tag."""
         info = call.info
         shift, scale = call.scaling or (None, None)
         tags = [
@@ -68,7 +71,11 @@ class Provenance:
             ("RG", self.read_group(info.run, info.barcode), "Z"),
             ("BC", info.barcode, "Z"),
         ]
-        return [(name, value, kind) for name, value, kind in tags if value is not None and value != ""]
+        return [
+            (name, value, kind)
+            for name, value, kind in tags
+            if value is not None and value != "" and not (isinstance(value, int) and value >= 2**31)
+        ]
 
     def _group_fields(self, run: RunInfo, barcode: str) -> dict[str, str]:
         return {
@@ -82,7 +89,7 @@ class Provenance:
         }
 
 
-def _line(kind: str, fields: Mapping[str, str]) -> str:
+def header_line(kind: str, fields: Mapping[str, str]) -> str:
     return (
         "\t".join([f"@{kind}", *(f"{key}:{printable(value)}" for key, value in fields.items() if value)])
         + "\n"

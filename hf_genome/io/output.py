@@ -4,10 +4,10 @@ import contextlib
 import errno
 import gzip
 import os
+import re
 import secrets
 import shutil
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Protocol, TypeVar
 
@@ -56,11 +56,10 @@ def closing_output(stream: Closable) -> Iterator[Closable]:
 def atomic_file(path: Path | None) -> Iterator[IO[bytes]]:
     """A binary stream to `path`, or to standard output. After a failure, an earlier file is untouched."""
     with naming_write_errors(path):
-        if path is None:
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
-        elif path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
-            with closing_output(path.open("wb")) as stream:
+        if path is None or is_stream(path):
+            number = _descriptor(path)
+            # Opening /dev/stdout by name would empty a file that the shell is appending to.
+            with closing_output(open(str(path) if number is None else os.dup(number), "wb")) as stream:  # noqa: PTH123
                 yield stream
         else:
             target = path.resolve()
@@ -101,17 +100,35 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         try:
             partial.mkdir(parents=True)
             yield partial
+            for file in partial.iterdir():  # safetensors makes its files private, whatever the umask.
+                file.chmod(partial.stat().st_mode & 0o666)
             partial.replace(target)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 
 
-def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path is not None}
-    for output in filter(None, outputs):
-        if output.resolve() in taken:
+def is_stream(path: Path | None) -> bool:
+    """Whether `path` is standard output (None or "-"), another open descriptor, a pipe or a device."""
+    return path is None or _descriptor(path) is not None or (path.exists() and not path.is_file())
+
+
+def refuse_overwriting(outputs: Sequence[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Check a command's outputs before its work. If the first is None, it is standard output."""
+    taken: set[Path | int] = {path.resolve() for path in inputs if path is not None}
+    for output in [outputs[0], *filter(None, outputs[1:])]:
+        number = _descriptor(output)
+        place = output.resolve() if output and number is None else number or 0
+        if place in taken:
             raise InputError(f"{output}: is already an input or output of this command. Choose another name.")
-        taken.add(output.resolve())
+        taken.add(place)
+        if isinstance(place, Path) and (place.is_dir() or not place.parent.is_dir()):
+            raise InputError(f"{output}: {'is a folder' if place.is_dir() else 'its folder does not exist'}.")
+
+
+def _descriptor(path: Path | None) -> int | None:
+    name = "-" if path is None else str(path)
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", name)
+    return int(numbered[1]) if numbered else {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}.get(name)
 
 
 def _partial_name(target: Path) -> Path:

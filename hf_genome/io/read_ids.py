@@ -1,6 +1,7 @@
 """Lists of read ids."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from hf_genome.errors import InputError
@@ -14,7 +15,7 @@ def read_id_list(path: Path) -> set[str]:
     ids: set[str] = set()
     column, separator = 0, r"[\s,;]"
     has_header = False
-    for _, line in read_lines(path):
+    for _, line in read_lines(path, keep_indent=True):
         line = line.lower()
         if not has_header and _HEADING.search(line):
             own_separator = next((mark for mark in "\t;," if mark in line), r"\s+")
@@ -24,12 +25,21 @@ def read_id_list(path: Path) -> set[str]:
                 ids.clear()  # Whatever stood above the header was a title.
                 column, separator, has_header = headings[0], own_separator, True
                 continue
-        ids.update(filter(None, _cells(line, separator)[column : column + 1]))
+        cells = _cells(line, separator)
+        ids.update(
+            filter(None, cells[column : column + 1] if has_header else [next(filter(None, cells), "")])
+        )
     if not ids:
         raise InputError(
             f"{path}: holds no read ids. Give one on each line, or a table with a read_id column."
         )
     return ids
+
+
+def lower_case_ids(read_ids: Iterable[object] | None) -> set[str] | None:
+    if read_ids is None:
+        return None
+    return {str(name).lower() for name in ([read_ids] if isinstance(read_ids, str) else read_ids)}
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -1,5 +1,8 @@
 """A reference genome, indexed for minimap2."""
 
+import contextlib
+import os
+import struct
 from collections import Counter
 from pathlib import Path
 from typing import TypeAlias
@@ -12,12 +15,40 @@ from hf_genome.io.sequences import read_sequences
 Hit: TypeAlias = mappy.Alignment
 
 
+def check_reference_file(path: Path) -> None:
+    """The checks that take no time."""
+    if not path.is_file():
+        raise InputError(
+            f"{path}: no such file. The reference must be FASTA or a minimap2 index, and no pipe."
+        )
+    if path.suffix == ".mmi" and _index_size(path) != path.stat().st_size:
+        raise InputError(
+            f"{path}: is truncated, in several parts or no minimap2 index. Give the FASTA instead."
+        )
+
+
+def _index_size(path: Path) -> int | None:
+    """The size that the index's own sections add up to. minimap2 loads a shorter file without complaint."""
+    with path.open("rb") as file, contextlib.suppress(struct.error):
+        magic, _, _, bucket_bits, sequences, _ = struct.unpack("<4s5I", file.read(24))
+        if magic != b"MMI\x02" or bucket_bits > 28:
+            return None
+        bases = 0
+        for _ in range(sequences):
+            file.seek(struct.unpack("B", file.read(1))[0], os.SEEK_CUR)
+            bases += struct.unpack("<I", file.read(4))[0]
+        for _ in range(1 << bucket_bits):
+            for entry_size in 8, 16:
+                file.seek(entry_size * struct.unpack("<I", file.read(4))[0], os.SEEK_CUR)
+        return file.tell() + (bases + 7) // 8 * 4
+    return None
+
+
 class Reference:
     """From FASTA, compressed or not, or a minimap2 .mmi index. `align` may be called from many threads."""
 
     def __init__(self, path: Path, threads: int = 1) -> None:
-        if not path.is_file():
-            raise InputError(f"{path}: no such file. The reference must be a FASTA file or a minimap2 index.")
+        check_reference_file(path)
         # minimap2 reads a truncated or stray file without complaint, so it is checked by reading it first.
         lengths = None if path.suffix == ".mmi" else [len(record.sequence) for record in read_sequences(path)]
         self._aligner = mappy.Aligner(str(path), preset="map-ont", n_threads=threads)
@@ -33,14 +64,14 @@ class Reference:
             )
             raise InputError(f"{path}: {fault}. Give each sequence a name of its own.")
         self.contigs = {name: len(self._aligner.seq(name) or "") for name in names}
-        if 0 in self.contigs.values():
-            raise InputError(
-                f"{path}: the sequence {min(self.contigs, key=self.contigs.__getitem__)!r} has no bases."
-            )
         if lengths is not None and lengths != list(self.contigs.values()):
             raise InputError(
                 f"{path}: minimap2 would misread its lines. Remove spaces and tabs around the bases, "
                 "and end lines with LF or CRLF."
+            )
+        if 0 in self.contigs.values():
+            raise InputError(
+                f"{path}: the sequence {min(self.contigs, key=self.contigs.__getitem__)!r} has no bases."
             )
 
     def align(self, sequence: str) -> list[Hit]:

@@ -39,7 +39,10 @@ class ReadInfo:
     def start_time(self) -> datetime | None:
         if self.run.start_time is None or self.start_sample is None or not self.run.sample_rate:
             return None
-        return self.run.start_time + timedelta(seconds=self.start_sample / self.run.sample_rate)
+        try:
+            return self.run.start_time + timedelta(seconds=self.start_sample / self.run.sample_rate)
+        except OverflowError:
+            return None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,6 +64,8 @@ class SignalRead:
 
 def to_picoamperes(raw: np.ndarray, offset: float, scale: float) -> np.ndarray:
     """In float32 throughout, as POD5 stores its calibration, so that every format gives the same bits."""
+    if raw.ndim != 1:
+        raise ValueError(f"a signal has one dimension, not {raw.ndim}")
     signal = np.add(raw, np.float32(offset), dtype=np.float32)
     signal *= np.float32(scale)
     return signal

@@ -161,7 +161,7 @@ def test_unusable_models_are_refused(refused, reads, tiny_checkpoint, tmp_path):
     refused("hf-genome convert", *arguments, reads)
     refused(r"config\.json is missing", *arguments, tmp_path)
     save_file(weights | {"head.bias": weights["head.bias"] * np.nan}, model / "model.safetensors")
-    refused("gave NaN", *arguments, model)
+    refused("hold NaN", *arguments, model)
     save_file(
         {name: weight for name, weight in weights.items() if name != "head.bias"}, model / "model.safetensors"
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.inputs import simulated_signal, write_pod5
+from benchmarks.moved_reads import simulated_read, write_run
 from hf_genome.io.sequences import read_sequences
 from tests.cli.conftest import COMMAND, run_process
 
@@ -49,7 +50,7 @@ def test_a_disk_that_fills_up_leaves_no_file(many_reads, reads, command, tiny_ch
         "basecall", many_reads, "--model", tiny_checkpoint, "-o", tmp_path / name, preexec_fn=limit_file_size
     )
     assert outcome.code == 1
-    assert f"{name}: cannot be written" in outcome.errors.splitlines()[-1]
+    assert f"{name}: cannot be written (File too large)" in outcome.errors.splitlines()[-1]
     assert "Traceback" not in outcome.errors
     assert not list(tmp_path.iterdir())
 
@@ -116,3 +117,11 @@ def test_a_read_of_ten_million_samples(tiny_checkpoint, tmp_path):
     assert outcome.peak_megabytes < 2000
     [record] = read_sequences(calls)
     assert len(record.sequence) > 100_000
+
+
+def test_methylation_memory_is_flat_in_the_number_of_reads(tiny_rockfish, tmp_path):
+    reads, bam = write_run(tmp_path, [simulated_read(3000, 0, cpg_share=0.002)] * 4000)
+    arguments = "call-methylation", reads, "--bam", bam, "--model", tiny_rockfish, "-o", tmp_path / "out.bam"
+    few, many = run_process(*arguments, "--max-reads", "400"), run_process(*arguments)
+    assert few.code == many.code == 0
+    assert many.peak_megabytes < few.peak_megabytes + 60

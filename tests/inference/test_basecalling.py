@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -108,7 +110,8 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_call(caplog):
 def test_the_callers_thread_count_is_left_alone():
     before = torch.get_num_threads()
     call_all(make_basecaller())
-    assert torch.get_num_threads() == before
+    with ThreadPoolExecutor() as new_thread:
+        assert torch.get_num_threads() == new_thread.submit(torch.get_num_threads).result() == before
 
 
 @pytest.mark.parametrize(("has_bfloat16", "expected"), [(True, "bfloat16"), (False, "float32")])

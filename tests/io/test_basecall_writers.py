@@ -1,3 +1,4 @@
+import dataclasses
 import datetime
 import shutil
 import subprocess
@@ -113,3 +114,12 @@ def test_samtools_accepts_the_output_and_agrees_with_its_edit_tags(tmp_path, gen
     samtools("index", tmp_path / "sorted.bam")
     assert samtools("calmd", "--no-PG", aligned, genome) == samtools("view", "--no-PG", "-h", aligned)
     assert "\tRG:Z:run_model_barcode07" in samtools("import", "-T", "*", write(tmp_path / "calls.fastq"))
+
+
+def test_impossible_numbers_lose_their_tag_and_not_the_read(tmp_path):
+    call = make_call("read", "ACGT")
+    call.info = dataclasses.replace(call.info, read_number=2**40, start_sample=2**64 - 5)
+    with basecall_writer(tmp_path / "calls.bam", PROVENANCE, {}) as write_call:
+        write_call(call, ())
+    [record] = pysam.AlignmentFile(tmp_path / "calls.bam", check_sq=False)
+    assert [record.has_tag(name) for name in ("rn", "st", "ch")] == [False, False, True]

@@ -10,6 +10,7 @@ from benchmarks.inputs import simulated_signal, write_pod5
 from hf_genome import read_signals
 from hf_genome.errors import InputError
 from hf_genome.io.signal_files import find_signal_files, pod5_reader
+from hf_genome.io.signal_files.index import SignalIndex
 
 POD5 = "data/formats/multi_fast5_zip_v3.pod5"
 FAST5 = "data/formats/multi_fast5_zip.fast5"
@@ -124,6 +125,31 @@ def test_an_undecodable_read_is_marked_and_later_reads_are_intact(shared, tmp_pa
     assert all(np.array_equal(a.signal, b.signal) for a, b in zip(damaged[2:], intact[2:], strict=True))
 
 
+def test_a_copy_of_a_read_is_a_duplicate_but_another_read_with_its_id_is_not(tmp_path):
+    three_reads(tmp_path / "a.pod5")
+    write_pod5(tmp_path / "merged.pod5", [simulated_signal(500), simulated_signal(777)])
+    assert [read.problem for read in read_signals(tmp_path)] == ["", "", "", "duplicate", ""]
+
+
+def test_a_fast5_signal_of_the_wrong_shape_is_undecodable(shared, tmp_path):
+    path = shutil.copyfile(shared / FAST5, tmp_path / "reads.fast5")
+    with h5py.File(path, "r+") as file:
+        raw = next(iter(file.values()))["Raw"]
+        del raw["Signal"]
+        raw["Signal"] = np.ones((500, 1), np.int16)
+    assert [read.problem for read in read_signals(path, max_reads=2)] == ["undecodable", ""]
+
+
+@pytest.mark.parametrize("name", [POD5, FAST5, BLOW5, SLOW5, "data/nanopore/r9_lambda"])
+def test_signal_is_found_by_id(shared, name):
+    reads = list(read_signals(shared / name))[::-3]
+    with SignalIndex(find_signal_files(shared / name)) as index:
+        assert index.find("absent") is None
+        for chosen in reads, reads[:1]:
+            signals = index.signals((read.read_id, index.find(read.read_id)) for read in chosen)
+            np.testing.assert_equal(signals, {read.read_id: read.signal for read in chosen})
+
+
 def test_an_hdf5_file_that_is_no_fast5_is_refused(tmp_path):
     with h5py.File(tmp_path / "other.fast5", "w") as file:
         file["matrix"] = np.eye(2)
@@ -153,13 +179,14 @@ def test_folders_are_searched_in_order_with_barcodes_links_and_no_repeats(tmp_pa
 
 def test_a_run_beside_its_converted_copy_is_read_once(shared):
     problems = [read.problem for read in read_signals([shared / POD5, shared / FAST5])]
-    assert problems == [""] * 10 + ["already read from another format"] * 10
+    assert problems == [""] * 10 + ["duplicate"] * 10
 
 
 @pytest.mark.parametrize("name", [POD5, FAST5, BLOW5])
 def test_selection_by_id_and_count(shared, name):
     ids = [read.read_id for read in read_signals(shared / name, max_reads=6)]
     assert len(ids) == 6
+    assert [read.read_id for read in read_signals(shared / name, ids[2])] == [ids[2]]
     assert [read.read_id for read in read_signals(shared / name, [ids[4].upper(), ids[1], "absent"])] == [
         ids[1],
         ids[4],

@@ -1,5 +1,6 @@
 import gzip
 
+import mappy
 import pytest
 
 from hf_genome.errors import InputError
@@ -27,7 +28,8 @@ def written(tmp_path, content):
 @pytest.mark.parametrize(
     "text",
     [
-        "a-1\nB-2\n",
+        "a-1\n  B-2\n",
+        "\tread_id\n0\ta-1\n1\tb-2\n",
         "@a-1 runid=x\n@b-2 runid=x\n",
         "file name\tread_id\tchannel\nmy run.pod5\ta-1\t7\nmy run.pod5\tb-2\t8\n",
         'Chosen reads\n"n";"Read ID"\n1;"a-1"\n;\n2;"b-2"\n',
@@ -73,3 +75,15 @@ def test_references(tmp_path, save):
 def test_bad_references_are_refused(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         Reference(written(tmp_path, content))
+
+
+def test_an_index_is_used_only_if_it_is_whole(tmp_path):
+    index = tmp_path / "genome.mmi"
+    mappy.Aligner(
+        str(written(tmp_path, b">one\n" + b"ACGGTCATTGCA" * 25)), preset="map-ont", fn_idx_out=str(index)
+    )
+    assert Reference(index).contigs == {"one": 300}
+    for missing in 4, 50_000:
+        index.write_bytes(index.read_bytes()[:-missing])
+        with pytest.raises(InputError, match="truncated"):
+            Reference(index)

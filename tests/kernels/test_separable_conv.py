@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from hf_genome.kernels.cpu.buffers import recycled_tensor
 from hf_genome.kernels.separable_conv import SeparableLayer, separable_conv
-from hf_genome.kernels.separable_conv.recycling import recycled_tensor
 from hf_genome.kernels.separable_conv.reference import ReferenceSeparableConv
 from tests.kernels.ahead_of_time import assert_compiles_without_spills
 

@@ -65,8 +65,7 @@ def test_options_apply_from_the_pipeline_or_the_call(basecall, tiny_checkpoint):
 
 def test_changed_weights_are_used(basecall):
     assert set(basecall(SIGNALS[0])["sequence"]) == set("ACGT")
-    with torch.no_grad():
-        basecall.model.head.bias[1:4] = -1000
+    basecall.model.head.bias.data[1:4] = -1000  # Like a fused optimiser, this leaves no trace in the version.
     assert set(basecall(SIGNALS[0])["sequence"]) == {"T"}
 
 
@@ -75,3 +74,6 @@ def test_reads_of_another_chemistry_are_refused_unless_overridden(basecall, tmp_
     with pytest.raises(InputError, match=r"r10\.pod5: the reads are R10\.4\.1"):
         list(basecall(path))
     assert all(sequences(basecall(hf_genome.read_signals(path, chemistry="r9.4.1"))))
+    assert all(sequences(basecall(path, chemistry="r9.4.1")))
+    with pytest.raises(InputError, match="5000 Hz"):
+        basecall({"signal": SIGNALS[0], "sampling_rate": 5000})

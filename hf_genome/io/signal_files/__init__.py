@@ -1,18 +1,23 @@
 """One reader for POD5, FAST5 and SLOW5/BLOW5 files, and folders of them."""
 
+import contextlib
 import dataclasses
 import importlib
 import itertools
 import os
 import re
+import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from tqdm import tqdm
+
 from hf_genome.errors import InputError
+from hf_genome.io.read_ids import lower_case_ids
 from hf_genome.io.signal_files.records import Contents, Reader
 from hf_genome.signals.chemistry import parse_chemistry
-from hf_genome.signals.read import SignalRead
+from hf_genome.signals.read import RunInfo, SignalRead
 
 Paths = str | os.PathLike | Iterable[str | os.PathLike]
 
@@ -67,6 +72,17 @@ def find_signal_files(paths: Paths) -> list[SignalFile]:
     return list(found.values())
 
 
+def survey_runs(files: Iterable[SignalFile]) -> tuple[dict[tuple[RunInfo, str], Path], int]:
+    """Open every file. Gives each run and barcode with a file that has it, and the number of reads."""
+    groups: dict[tuple[RunInfo, str], Path] = {}
+    reads = 0
+    for file in tqdm(files, desc="Checking files", disable=None, leave=False, delay=1):
+        for run, count in file.survey().reads.items():
+            groups.setdefault((run, file.barcode), file.path)
+            reads += count
+    return groups, reads
+
+
 def read_signals(
     paths: Paths,
     read_ids: Collection[str] | None = None,
@@ -79,7 +95,7 @@ def read_signals(
     `InputError`. `chemistry`, such as "r9.4.1", overrides what the files say.
     """
     files = find_signal_files(paths)
-    reads = _read_files(files, None if read_ids is None else {str(name).lower() for name in read_ids})
+    reads = _read_files(files, lower_case_ids(read_ids))
     if chemistry is not None:
         override = parse_chemistry(chemistry)
         reads = (dataclasses.replace(read, chemistry=override) for read in reads)
@@ -87,20 +103,21 @@ def read_signals(
 
 
 def _read_files(files: list[SignalFile], read_ids: set[str] | None) -> Iterator[SignalRead]:
-    # A converted run often lies beside its original. Ids are remembered only then, to keep memory flat.
-    is_mixed = len({file.format for file in files}) > 1
-    format_of: dict[str, str] = {}
-    for file in files:
-        for read in file.reader.read(
-            file.path, file.barcode, lambda name: read_ids is None or name.lower() in read_ids
-        ):
-            if (
-                is_mixed
-                and not read.problem
-                and format_of.setdefault(read.read_id, file.format) != file.format
-            ):
-                read = SignalRead(info=read.info, problem="already read from another format")
-            yield read
+    def wanted(read_id: str) -> bool:
+        return read_ids is None or read_id.lower() in read_ids
+
+    # A converted or merged run often lies beside its original. This table spills to disk as it grows.
+    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as seen:
+        seen.execute("CREATE TABLE reads (digest INTEGER PRIMARY KEY)")
+        for file in files:
+            for read in file.reader.read(file.path, file.barcode, wanted):
+                digest = [hash(f"{read.read_id} {len(read.signal)}")]
+                is_repeat = not seen.execute("INSERT OR IGNORE INTO reads VALUES (?)", digest).rowcount
+                yield (
+                    SignalRead(info=read.info, problem="duplicate")
+                    if is_repeat and not read.problem
+                    else read
+                )
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:

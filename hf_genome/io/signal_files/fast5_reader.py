@@ -2,15 +2,16 @@
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import h5py
+import numpy as np
 import vbz_h5py_plugin  # noqa: F401 (importing it registers the filter)
 
 from hf_genome.errors import InputError
-from hf_genome.io.signal_files.records import UNDECODABLE, Contents, run_from_tags
+from hf_genome.io.signal_files.records import UNDECODABLE, Contents, RandomAccess, run_from_tags
 from hf_genome.signals.read import ReadInfo, RunInfo, SignalRead, to_picoamperes
 
 _FAILURES = OSError, KeyError, ValueError, TypeError, RuntimeError, ArithmeticError
@@ -37,28 +38,35 @@ def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Iterator[Si
     runs: dict[tuple, RunInfo] = {}
     with _opened(path) as file:
         for place in _places(path, file):
-            info = ReadInfo(place.default_id, path, barcode=barcode)
+            read_id = _read_id(file, place)
+            if not wanted(read_id):
+                continue
             try:
                 raw, tags = file[place.raw], file[place.tags]
-                about_read = raw.attrs
-                info = ReadInfo(
-                    _text(about_read.get("read_id", "")) or place.default_id, path, barcode=barcode
-                )
-                if not wanted(info.read_id):
-                    continue
-                channel = tags["channel_id"].attrs
+                channel = _number(tags["channel_id"].attrs.get("channel_number"))
                 numbers = [
-                    _number(about_read.get(name)) for name in ("start_mux", "read_number", "start_time")
+                    _number(raw.attrs.get(name)) for name in ("start_mux", "read_number", "start_time")
                 ]
-                channel_number = _number(channel.get("channel_number"))
-                info = ReadInfo(info.read_id, path, _run(tags, runs), barcode, channel_number, *numbers)
-                scale = float(channel["range"]) / float(channel["digitisation"])
-                signal = to_picoamperes(raw["Signal"][:], channel["offset"], scale)
+                info = ReadInfo(read_id, path, _run(tags, runs), barcode, channel, *numbers)
+                result = SignalRead(info=info, signal=_signal(file, place))
             except _FAILURES:
-                if wanted(info.read_id):
-                    yield SignalRead(info=info, problem=UNDECODABLE)
-            else:
-                yield SignalRead(info=info, signal=signal)
+                result = SignalRead(info=ReadInfo(read_id, path, barcode=barcode), problem=UNDECODABLE)
+            yield result
+
+
+class Access(RandomAccess):
+    def read_ids(self, path: Path) -> list[str]:
+        with _opened(path) as file:
+            return [_read_id(file, place) for place in _places(path, file)]
+
+    def signals(self, path: Path, read_ids: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        with _opened(path) as file:
+            places = {read_id: _own_group(f"read_{read_id}") for read_id in read_ids}
+            if not all(place.tags in file for place in places.values()):
+                places = {_read_id(file, place): place for place in _places(path, file)}
+            for read_id in read_ids:
+                with contextlib.suppress(*_FAILURES):
+                    yield read_id, _signal(file, places[read_id])
 
 
 @contextlib.contextmanager
@@ -80,14 +88,29 @@ def _places(path: Path, file: h5py.File) -> list[_Place]:
             _Place(f"Raw/Reads/{name}", "UniqueGlobalKey", own)
             for name, own in zip(names, default_ids, strict=True)
         ]
-    places = [
-        _Place(f"{name}/Raw", name, name.removeprefix("read_")) for name in file if name.startswith("read_")
-    ]
+    places = [_own_group(name) for name in file if name.startswith("read_")]
     if not places and (len(file) or "file_version" not in file.attrs):
         raise InputError(
             f"{path}: an HDF5 file with no raw reads. Bulk and events-only FAST5 cannot be called."
         )
     return places
+
+
+def _own_group(name: str) -> _Place:
+    return _Place(f"{name}/Raw", name, name.removeprefix("read_"))
+
+
+def _read_id(file: h5py.File, place: _Place) -> str:
+    try:
+        return _text(file[place.raw].attrs["read_id"]) or place.default_id
+    except _FAILURES:
+        return place.default_id
+
+
+def _signal(file: h5py.File, place: _Place) -> np.ndarray:
+    channel = file[f"{place.tags}/channel_id"].attrs
+    scale = float(channel["range"]) / float(channel["digitisation"])
+    return to_picoamperes(file[f"{place.raw}/Signal"][:], channel["offset"], scale)
 
 
 def _run(tags: h5py.Group, known: dict[tuple, RunInfo]) -> RunInfo:

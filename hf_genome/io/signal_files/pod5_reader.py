@@ -1,15 +1,16 @@
 """POD5."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from uuid import UUID
 
+import numpy as np
 import pod5
 import pyarrow
 
 from hf_genome.errors import InputError
-from hf_genome.io.signal_files.records import UNDECODABLE, Contents
+from hf_genome.io.signal_files.records import UNDECODABLE, Contents, RandomAccess
 from hf_genome.signals.read import ReadInfo, RunInfo, SignalRead, to_picoamperes
 
 # The file is memory-mapped, and its pages count as ours until it is closed.
@@ -58,6 +59,23 @@ def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Iterator[Si
                     yield SignalRead(info=info, signal=to_picoamperes(raw, offset, scale))
 
 
+class Access(RandomAccess):
+    def read_ids(self, path: Path) -> Iterator[str]:
+        with _opened(path) as reader:
+            for index in range(reader.batch_count):
+                yield from pod5.format_read_ids(reader.get_batch(index).read_id_column)
+
+    def signals(self, path: Path, read_ids: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        with _opened(path) as reader:
+            for record in reader.reads(selection=read_ids):
+                with contextlib.suppress(*_FAILURES):
+                    calibration = record.calibration
+                    yield (
+                        str(record.read_id),
+                        to_picoamperes(record.signal, calibration.offset, calibration.scale),
+                    )
+
+
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[pod5.Reader]:
     try:
@@ -66,6 +84,11 @@ def _opened(path: Path) -> Iterator[pod5.Reader]:
     except InputError:
         raise
     except _FAILURES as error:
+        if ".tmp_pod5" in str(error):
+            remedy = "Run from a writable folder, or update it with `pod5 update`"
+            raise InputError(
+                f"{path}: pod5 upgrades this old file in the current folder. {remedy}."
+            ) from error
         raise InputError(
             f"{path}: truncated, damaged or not a POD5 file. Copy it again, or try `pod5 recover`."
         ) from error

@@ -1,11 +1,14 @@
 """What the reader of each format provides."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
+
+import numpy as np
 
 from hf_genome.signals.read import RunInfo, SignalRead
 
@@ -20,8 +23,27 @@ class Contents:
     exact: bool = True
 
 
+class RandomAccess(ABC):
+    """Finds reads by id in the files of one format. It may keep what it needs in the `scratch` folder."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+
+    @abstractmethod
+    def read_ids(self, path: Path) -> Iterable[str]: ...
+
+    @abstractmethod
+    def signals(self, path: Path, read_ids: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        """Picoamperes by id, in any order. A read that cannot be decoded is left out."""
+
+    def close(self) -> None:  # noqa: B027 (most formats hold nothing open)
+        """Release whatever is held between calls."""
+
+
 class Reader(Protocol):
-    """A module for one format. Both functions raise `InputError` if the file as a whole is unusable."""
+    """A module for one format. It raises `InputError` if a file as a whole is unusable."""
+
+    Access: type[RandomAccess]
 
     def survey(self, path: Path) -> Contents: ...
 

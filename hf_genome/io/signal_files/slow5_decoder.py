@@ -1,25 +1,42 @@
-"""Decodes the SLOW5 or BLOW5 file named on the command line, and pickles each record to standard output.
+"""Runs pyslow5 in a process of its own, because it can crash on a damaged record.
 
-It runs as a process of its own, because pyslow5 can crash on a damaged record. None stands for a record that
-could not be decoded. The reader knows how many there are, and stops this process when it has them all.
+Requests are pickled to standard input, and answers to standard output. None stands for a record that could
+not be decoded.
 """
 
+import functools
 import pickle
 import sys
+from collections.abc import Iterator
+from typing import Any
 
 import pyslow5
 
 
-def main(path: str) -> None:
-    file = pyslow5.Open(path, "r")
+@functools.lru_cache(maxsize=64)
+def _opened(path: str) -> Any:
+    return pyslow5.Open(path, "r")
+
+
+def every_record(path: str) -> Iterator[Any]:
+    """It never ends: the reader knows how many records there are, and stops this process after them."""
     while True:
         # pyslow5 stops at a bad record, and carries on after it when asked again.
-        for record in file.seq_reads(aux="all"):
-            pickle.dump(record, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
-            sys.stdout.buffer.flush()
-        pickle.dump(None, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        yield from _opened(path).seq_reads(aux="all")
+        yield None
+
+
+def read_ids(path: str) -> Iterator[Any]:
+    yield _opened(path).get_read_ids()[0]
+
+
+def records(path: str, wanted: list[str]) -> Iterator[Any]:
+    return map(_opened(path).get_read, wanted)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    while True:
+        request, *arguments = pickle.load(sys.stdin.buffer)
+        for answer in globals()[request](*arguments):
+            pickle.dump(answer, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+            sys.stdout.buffer.flush()

@@ -5,8 +5,8 @@ pyslow5 crashes on a bad header, and cannot tell a bad record from the end of th
 
 import os
 from collections.abc import Iterator
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 from hf_genome.errors import InputError
 
@@ -19,8 +19,10 @@ def _is_binary(path: Path) -> bool:
     return path.suffix.lower() == ".blow5"
 
 
-def read_header(path: Path, file: BinaryIO) -> list[dict[str, str]]:
+def read_header(path: Path, file: BufferedReader) -> list[dict[str, str]]:
     """The tags of each read group. Checks that the file is whole, and leaves it at its first record."""
+    if not path.suffix.islower():
+        raise InputError(f"{path}: the SLOW5 library needs the ending in lower case. Rename it.")
     start, end = (_BINARY_START, _BINARY_END) if _is_binary(path) else (_TEXT_START, b"\n")
     if file.read(len(start)) != start:
         raise InputError(f"{path}: empty, or not a {path.suffix[1:].upper()} file.")
@@ -51,10 +53,10 @@ def read_header(path: Path, file: BinaryIO) -> list[dict[str, str]]:
     ]
 
 
-def record_ends(path: Path, file: BinaryIO) -> Iterator[int]:
+def record_ends(path: Path, file: BufferedReader) -> Iterator[int]:
     """The offset just after each record, from the file's position on."""
     if not _is_binary(path):
-        while file.readline():
+        while (line := file.readline()) and (line.strip() or file.peek(1)):
             yield file.tell()
         return
     position, last = file.tell(), path.stat().st_size - len(_BINARY_END)

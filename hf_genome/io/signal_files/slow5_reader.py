@@ -1,17 +1,20 @@
-"""SLOW5 and BLOW5. No index is needed, and none is written."""
+"""SLOW5 and BLOW5. No index is needed, and none is left beside the file."""
 
 import contextlib
 import functools
 import pickle
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hf_genome.errors import InputError
-from hf_genome.io.signal_files.records import UNDECODABLE, Contents, run_from_tags
+from hf_genome.io.signal_files.records import UNDECODABLE, Contents, RandomAccess, run_from_tags
 from hf_genome.io.signal_files.slow5_layout import read_header, record_ends
 from hf_genome.signals.read import ReadInfo, RunInfo, SignalRead, to_picoamperes
 
@@ -38,11 +41,11 @@ def survey(path: Path) -> Contents:
 
 
 def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Generator[SignalRead, None, None]:
-    with path.open("rb") as file, _decoded(path) as next_record:
+    with path.open("rb") as file, contextlib.closing(_Decoder()) as decoder:
         groups = read_header(path, file)
         run_of = functools.cache(lambda group, rate: _run(groups[group], rate))
-        for number, _ in enumerate(record_ends(path, file), 1):
-            record = next_record()
+        records = decoder.ask(path, "every_record", str(path.absolute()))
+        for number, (_, record) in enumerate(zip(record_ends(path, file), records, strict=False), 1):
             if record is None or record["read_group"] >= len(groups) or not record["digitisation"]:
                 info = ReadInfo(f"{path.stem}_record_{number}", path, barcode=barcode)
                 if wanted(info.read_id):
@@ -54,12 +57,8 @@ def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Generator[S
                 ]
                 numbers = [int(text) if text.isdigit() else None for text in texts]
                 run = run_of(record["read_group"], record["sampling_rate"])
-                signal = to_picoamperes(
-                    record["signal"], record["offset"], record["range"] / record["digitisation"]
-                )
-                yield SignalRead(
-                    info=ReadInfo(record["read_id"], path, run, barcode, *numbers), signal=signal
-                )
+                info = ReadInfo(record["read_id"], path, run, barcode, *numbers)
+                yield SignalRead(info=info, signal=_signal(record))
 
 
 def _run(tags: dict[str, str], sample_rate: float) -> RunInfo:
@@ -71,23 +70,59 @@ def _first_sample_rate(path: Path) -> int:
         return next((read.info.run.sample_rate for read in reads if not read.problem), 0)
 
 
-@contextlib.contextmanager
-def _decoded(path: Path) -> Iterator[Callable[[], dict[str, Any] | None]]:
-    command = [sys.executable, "-P", str(_DECODER), str(path.absolute())]
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as child:
+class _Decoder:
+    def __init__(self) -> None:
+        command, pipe = [sys.executable, "-P", str(_DECODER)], subprocess.PIPE
+        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
 
-        def next_record() -> dict[str, Any] | None:
-            assert child.stdout is not None
-            try:
-                return pickle.load(child.stdout)
-            except (EOFError, pickle.UnpicklingError) as error:
-                raise InputError(
-                    f"{path}: damaged, as the SLOW5 library crashed on it. Copy it again."
-                ) from error
-
+    def ask(self, path: Path, *request: object) -> Iterator[Any]:
+        """The answers to a request about `path`. The caller knows how many there are."""
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests is not None and answers is not None
         try:
-            yield next_record
-        finally:
-            child.kill()
+            pickle.dump(request, requests)
+            requests.flush()
+            while True:
+                yield pickle.load(answers)
+        except (EOFError, pickle.UnpicklingError, BrokenPipeError) as error:
+            raise InputError(
+                f"{path}: damaged, as the SLOW5 library crashed on it. Copy it again."
+            ) from error
+
+    def close(self) -> None:
+        with contextlib.suppress(BrokenPipeError), self._process:
+            self._process.kill()
+
+
+class Access(RandomAccess):
+    """pyslow5 writes its index beside the name that it is given, so it is given a link in `scratch`."""
+
+    def __init__(self, scratch: Path) -> None:
+        super().__init__(scratch)
+        self._decoder, self._links = _Decoder(), dict[Path, str]()
+
+    def read_ids(self, path: Path) -> list[str]:
+        link, index = self.scratch / f"{len(self._links)}{path.suffix.lower()}", Path(f"{path}.idx")
+        link.symlink_to(path.absolute())
+        if index.is_file() and index.stat().st_mtime >= path.stat().st_mtime:
+            shutil.copyfile(index, f"{link}.idx")
+        self._links[path] = str(link)
+        found = next(self._decoder.ask(path, "read_ids", str(link)))
+        if not found and survey(path).reads.total():
+            raise InputError(
+                f"{path}: cannot be indexed, as it is damaged or repeats a read id. Copy it again."
+            )
+        return found
+
+    def signals(self, path: Path, read_ids: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        records = self._decoder.ask(path, "records", self._links[path], list(read_ids))
+        for read_id, record in list(zip(read_ids, records, strict=False)):
+            if record is not None and record["digitisation"]:
+                yield read_id, _signal(record)
+
+    def close(self) -> None:
+        self._decoder.close()
+
+
+def _signal(record: dict[str, Any]) -> np.ndarray:
+    return to_picoamperes(record["signal"], record["offset"], record["range"] / record["digitisation"])

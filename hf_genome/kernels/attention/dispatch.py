@@ -1,4 +1,4 @@
-"""The entry point, which chooses between the Triton kernel and SDPA."""
+"""The entry point, which chooses among the Triton kernel, the Numba kernel and SDPA."""
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 # Cautious limits, not measured ones. A small batch cannot repay the cost of a Triton launch.
 _FEWEST_PADDED_SCORES = 2**24
 _FULLEST_PADDED_BATCH = 0.75
+_MOST_NUMBA_KEYS = 256
 
 
 def attention(
@@ -54,6 +55,10 @@ def attention(
             from hf_genome.kernels.attention.triton_launch import Plan, triton_attention
 
             return triton_attention(query, key, value, Plan(queries, keys, scale, tilings), with_gradients)
+    if covered and query.is_cpu and not with_gradients and scale > 0 and _suits_numba(query, keys):
+        from hf_genome.kernels.attention.cpu import cpu_attention
+
+        return cpu_attention(query, key, value, queries, keys, scale)
     return reference_attention(query, key, value, queries, keys, scale, dropout)
 
 
@@ -89,6 +94,12 @@ def _suits_sdpa(queries: Packing, keys: Packing, heads: int) -> bool:
         return False
     scores = queries.rows * keys.width * heads
     return scores < _FEWEST_PADDED_SCORES or keys.mean_length > _FULLEST_PADDED_BATCH * keys.width
+
+
+def _suits_numba(query: Tensor, keys: Packing) -> bool:
+    """The Numba kernel uses one core and no matrix units, so it wins only on short sequences."""
+    fits_registers = query.dtype != torch.float16 and query.shape[1] * query.shape[2] % 16 == 0
+    return fits_registers and keys.width <= _MOST_NUMBA_KEYS and torch.get_num_threads() == 1
 
 
 def _self_check(

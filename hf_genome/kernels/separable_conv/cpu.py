@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hf_genome.kernels.cpu.buffers import as_array, recycled_tensor
+from hf_genome.kernels.cpu.simd import LANES, load, multiply_add, prefetch, splat, store
+from hf_genome.kernels.linear import linear
 from hf_genome.kernels.precision import ACTIVATION_DTYPES
 from hf_genome.kernels.separable_conv.layer import FUSED_ACTIVATIONS, SeparableLayer
-from hf_genome.kernels.separable_conv.recycling import recycled_tensor
-from hf_genome.kernels.separable_conv.simd import LANES, load, multiply_add, prefetch, store, zeros
 
 TILE_FRAMES = 1024
 TILE_STEP = 128  # oneDNN compiles a kernel for each shape, so a last tile is rounded up to this.
@@ -42,19 +43,19 @@ class CpuSeparableConv:
             self.multiply: Callable[[Tensor], Tensor] = lambda tile: torch._int_mm(tile, weight)
             self.channel_scales = scales.numpy()
         else:
-            self.multiply = _float_product(layer.weight.to(self.tile_dtype))
+            self.multiply = linear(layer.weight.to(self.tile_dtype))
             self.channel_scales = np.ones_like(self.bias)
 
     def __call__(self, x: Tensor, keep: Tensor, residual: Tensor | None = None) -> Tensor:
         frames = x.shape[1]
-        sources = [(_as_array(x.T.contiguous()), self.taps)]
+        sources = [(as_array(x.T.contiguous()), self.taps)]
         if residual is not None:
-            sources.append((_as_array(residual.T.contiguous()), None))
+            sources.append((as_array(residual.T.contiguous()), None))
         out = recycled_tensor(frames, len(self.bias), self.dtype)
         tile = recycled_tensor(TILE_FRAMES, self.tile_channels, self.tile_dtype)
         operand = recycled_tensor(TILE_FRAMES, self.tile_channels, torch.int8) if self.quantised else tile
         frame_scales = np.ones(TILE_FRAMES, np.float32)
-        out_array, tile_array, keep_array = _as_array(out), _as_array(tile), keep.contiguous().numpy()
+        out_array, tile_array, keep_array = as_array(out), as_array(tile), keep.contiguous().numpy()
 
         for start in range(0, frames, TILE_FRAMES):
             rows = min(TILE_FRAMES, -((start - frames) // TILE_STEP) * TILE_STEP)
@@ -65,28 +66,13 @@ class CpuSeparableConv:
                 column += source.shape[1]
             if self.quantised:
                 _quantise(tile_array[:rows], operand.numpy(), frame_scales)
-            product = _as_array(self.multiply(operand[:rows]))
+            product = as_array(self.multiply(operand[:rows]))
             scales = frame_scales, self.channel_scales
             stop = start + rows
             _finish(
                 product, *scales, self.bias, self.activation, keep_array[start:stop], out_array[start:stop]
             )
         return out.T
-
-
-def _float_product(weight: Tensor) -> Callable[[Tensor], Tensor]:
-    """`tile @ weight.T`. Torch sends float32 products to MKL, which runs at half speed on AMD processors."""
-    onednn = torch.ops.mkldnn
-    if not torch.backends.mkldnn.is_available() or (
-        weight.dtype == torch.bfloat16 and not onednn._is_mkldnn_bf16_supported()
-    ):
-        return lambda tile: tile @ weight.T
-    packed = onednn._reorder_linear_weight(weight, TILE_FRAMES)
-    return lambda tile: onednn._linear_pointwise.default(tile, packed, None, "none", [], "")
-
-
-def _as_array(tensor: Tensor) -> np.ndarray:
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
 def _by_register(taps: Tensor) -> np.ndarray:
@@ -115,10 +101,10 @@ def _filter(x: np.ndarray, taps: np.ndarray, start: int, tile: np.ndarray, colum
             for row in range(span):
                 frame = first_frame + row
                 inside = 0 <= frame < frames
-                store(window, row * LANES, load(x, frame * channels + group * LANES) if inside else zeros())
+                store(window, row * LANES, load(x, frame * channels + group * LANES) if inside else splat(0))
             for row in range(0, FILTER_FRAMES, 8):
                 at = row * LANES
-                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zeros()
+                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0)
                 for tap in range(width):
                     weight = load(taps, (group * width + tap) * LANES)
                     s0 = multiply_add(weight, load(window, at), s0)

@@ -4,16 +4,12 @@ import hashlib
 import io
 import re
 import tomllib
-from importlib import resources
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import torch
-from huggingface_hub import ModelCard, ModelCardData
+from typing import Any
 
 from hf_genome.dna import CTC_LABELS
 from hf_genome.errors import InputError
-from hf_genome.io.output import atomic_folder
+from hf_genome.models.conversion import Conversion, load_foreign, model_from_tensors, save_converted
 from hf_genome.models.quartznet.bonito_files import BonitoFiles, find_bonito_files
 from hf_genome.models.quartznet.configuration import QuartzNetConfig
 from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
@@ -40,16 +36,11 @@ _KEY_RULES = (
 _REPEAT_KEY = re.compile(r"encoder\.encoder\.(\d+)\.conv\.(\d+)\.(.+)")
 
 
-class Conversion(NamedTuple):
-    origin: str
-    tensors: int
-    parameters: int
-
-
 def convert_bonito(
-    source: Path, out_dir: Path, chemistry: str = "r9.4.1", sample_rate: int = 4000
+    source: Path, out_dir: Path, chemistry: str | None = None, sample_rate: int | None = None
 ) -> Conversion:
     """Write the model in the folder or release archive `source` to the new folder `out_dir`."""
+    extractor = QuartzNetFeatureExtractor(chemistry or "r9.4.1", sample_rate or 4000, "noisiest_section")
     files = find_bonito_files(source)
     config = _read_config(source, files)
     if files.weights is None:
@@ -57,32 +48,18 @@ def convert_bonito(
     weights = files.weights()
     checksum = hashlib.sha256(weights).hexdigest()
     config.origin, config.accuracy = _RELEASES.get(checksum, (f"the Bonito model {files.name}", ""))
-    model = _load_model(source, config, weights)
-    conversion = Conversion(config.origin, len(model.state_dict()), model.num_parameters())
-
-    card = ModelCard.from_template(
-        ModelCardData(
-            license="other",
-            license_name="oxford-nanopore-public-license-1.0",
-            license_link="LICENSE"
-            if files.licence
-            else "https://github.com/nanoporetech/bonito/blob/master/LICENCE.txt",
-            library_name="transformers",
-            tags=["nanopore", "basecalling", "quartznet"],
-        ),
-        template_str=resources.files(__package__).joinpath("bonito_card.md").read_text(),
-        **conversion._asdict(),
-        accuracy=config.accuracy,
-        checksum=checksum,
-        chemistry=chemistry,
-        sample_rate=sample_rate,
-    )
-    with atomic_folder(out_dir) as folder:
-        model.save_pretrained(folder)
-        QuartzNetFeatureExtractor(chemistry, sample_rate, "noisiest_section").save_pretrained(folder)
-        card.save(folder / "README.md")
-        if files.licence:
-            (folder / "LICENSE").write_bytes(files.licence)
+    tensors = load_foreign(io.BytesIO(weights), source)
+    if not isinstance(tensors, dict):
+        raise InputError(f"{source}: the weights file is not a plain state dict.")
+    model = model_from_tensors(source, QuartzNetForCTC, config, tensors, _rename)
+    conversion = Conversion(config.origin, len(tensors), model.num_parameters())
+    card = {
+        "license": "other",
+        "license_name": "oxford-nanopore-public-license-1.0",
+        "license_link": "LICENSE" if files.licence else "https://github.com/nanoporetech/bonito",
+        "tags": ["nanopore", "basecalling", "quartznet"],
+    }
+    save_converted(out_dir, model, extractor, conversion, checksum, card, files.licence)
     return conversion
 
 
@@ -130,38 +107,8 @@ def _read_block(block: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _load_model(source: Path, config: QuartzNetConfig, weights: bytes) -> QuartzNetForCTC:
-    try:
-        saved = torch.load(io.BytesIO(weights), map_location="cpu", weights_only=True)
-    except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise InputError(f"{source}: the weights file is damaged, or holds more than tensors.") from error
-    if not isinstance(saved, dict) or not all(isinstance(value, torch.Tensor) for value in saved.values()):
-        raise InputError(f"{source}: the weights file is not a plain state dict.")
-
-    with torch.device("meta"):
-        model = QuartzNetForCTC(config)
-    expected, state, faults = model.state_dict(), {}, []
-    for bonito_key, tensor in saved.items():
-        key = _rename(str(bonito_key).removeprefix("module."))
-        tensor = tensor[:, :, 0] if key == "head.weight" and tensor.ndim == 3 else tensor
-        if key not in expected or key in state:
-            faults.append(f"{bonito_key} is unexpected")
-        elif tensor.shape != expected[key].shape:
-            faults.append(f"{bonito_key} is {list(tensor.shape)}, not {list(expected[key].shape)}")
-        elif not tensor.isfinite().all():
-            faults.append(f"{bonito_key} is not finite")
-        state[key] = tensor
-    faults += [f"nothing fills {key}" for key in expected if key not in state]
-    if faults:
-        more = f"; and {len(faults) - 3} more" if len(faults) > 3 else ""
-        raise InputError(f"{source}: the weights do not fit config.toml: {'; '.join(faults[:3])}{more}.")
-    model.load_state_dict(
-        {key: state[key].to(like.dtype).contiguous() for key, like in expected.items()}, assign=True
-    )
-    return model.eval()
-
-
 def _rename(key: str) -> str:
+    key = key.removeprefix("module.")
     if match := _REPEAT_KEY.fullmatch(key):
         repeat, place = divmod(int(match[2]), 4)
         name = {0: match[3].replace("pointwise.", "conv."), 1: f"norm.{match[3]}"}.get(place)

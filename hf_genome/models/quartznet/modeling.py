@@ -124,6 +124,8 @@ class QuartzNetModel(QuartzNetPreTrainedModel):
             raise ValueError(
                 f"expected input_values of shape [batch, samples], got {list(input_values.shape)}"
             )
+        if attention_mask is not None and attention_mask.shape != input_values.shape:
+            raise ValueError("attention_mask must have the shape of input_values")
         hidden = input_values.to(self.dtype)[:, None]
         keep = None if attention_mask is None or attention_mask.all() else attention_mask.bool()
         if keep is not None:

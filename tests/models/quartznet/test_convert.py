@@ -131,7 +131,7 @@ def test_weights_that_would_run_code_are_refused(folder, tmp_path):
             return pathlib.Path.touch, (tmp_path / "ran",)
 
     torch.save({"weight": MakesAFile()}, folder / "weights_1.tar")
-    assert_refused(folder, "more than tensors")
+    assert_refused(folder, "weight is unexpected|cannot be loaded safely")
     assert not (tmp_path / "ran").exists()
 
 

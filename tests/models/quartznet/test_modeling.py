@@ -4,7 +4,14 @@ import sys
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, AutoModelForCTC
+from transformers import (
+    AutoConfig,
+    AutoFeatureExtractor,
+    AutoModel,
+    AutoModelForCTC,
+    Trainer,
+    TrainingArguments,
+)
 
 from benchmarks.inputs import simulated_signal
 from hf_genome import QuartzNetConfig, QuartzNetFeatureExtractor, QuartzNetForCTC, QuartzNetModel
@@ -69,6 +76,19 @@ def test_a_new_model_learns():
         loss.backward()
         optimiser.step()
     assert loss < 0.2
+
+
+def test_trainer_batches_reads_and_labels_of_different_lengths(tmp_path):
+    examples = [
+        {"input_values": features(100 * size)["input_values"][0], "labels": [1, 2] * size} for size in (2, 3)
+    ]
+    arguments = TrainingArguments(tmp_path, max_steps=1, use_cpu=True, report_to=[], save_strategy="no")
+    trainer = Trainer(
+        tiny_model(), arguments, train_dataset=examples, processing_class=QuartzNetFeatureExtractor()
+    )
+    labels = torch.tensor([[1, 2, 1, 2, -100, -100], [1, 2] * 3])
+    expected = tiny_model().train()(**features(200, 300), labels=labels).loss.item()
+    assert trainer.train().training_loss == pytest.approx(expected, rel=1e-3)
 
 
 @torch.no_grad()

@@ -1,5 +1,4 @@
-"""Reuse of large CPU buffers. The allocator returns them to the system, and faulting the pages back in
-for every layer can cost a third of its time."""
+"""Memory that torch and Numba share."""
 
 import threading
 import weakref
@@ -19,7 +18,10 @@ _free = _FreeBuffers()
 
 
 def recycled_tensor(rows: int, columns: int, dtype: torch.dtype) -> torch.Tensor:
-    """Like `torch.empty`, but the memory goes back to this thread's pool when its last view is dropped."""
+    """Like `torch.empty`, but the memory goes back to this thread's pool when its last view is dropped.
+
+    The allocator returns large buffers to the system, and faulting them back in can take a third of a layer.
+    """
     size, buffers = rows * columns * dtype.itemsize, _free.buffers
     buffers.sort(key=len)
     fitting = [index for index, buffer in enumerate(buffers) if len(buffer) >= size + _ALIGNMENT]
@@ -31,3 +33,8 @@ def recycled_tensor(rows: int, columns: int, dtype: torch.dtype) -> torch.Tensor
     view = buffer[-buffer.ctypes.data % _ALIGNMENT :][:size]
     weakref.finalize(view, buffers.append, buffer)
     return torch.from_numpy(view).view(dtype).view(rows, columns)
+
+
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """The same memory, for Numba. NumPy lacks bfloat16, so that comes as uint16."""
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()

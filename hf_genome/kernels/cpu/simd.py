@@ -1,7 +1,7 @@
 """A register of floats as a Numba type.
 
-LLVM vectorises a plain convolution loop, but keeps its sums in memory. Naming the registers keeps eight
-frames' sums in them. Arrays are flat; a uint16 array holds bfloat16, which NumPy lacks.
+LLVM vectorises a plain loop of multiplications and additions, but keeps its sums in memory. Naming the
+registers keeps eight sums in them. Arrays are indexed flat, and a uint16 array holds bfloat16.
 """
 
 from collections.abc import Callable
@@ -45,8 +45,20 @@ def _address(context: Any, builder: ir.IRBuilder, array_type: types.Array, array
 
 
 @intrinsic
-def zeros(typing_context: Any) -> _Typed:
-    return _register(), lambda *_: ir.Constant(_FLOATS, [0.0] * LANES)
+def splat(typing_context: Any, value: types.Number) -> _Typed:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> Any:
+        first = builder.insert_element(ir.Constant(_FLOATS, ir.Undefined), arguments[0], cgutils.int32_t(0))
+        return builder.shuffle_vector(first, first, _words(0))
+
+    return _register(types.float32), emit
+
+
+@intrinsic
+def maximum(typing_context: Any, left: _Register, right: _Register) -> _Typed:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return _register(left, right), emit
 
 
 @intrinsic
@@ -96,3 +108,38 @@ def prefetch(typing_context: Any, array: types.Array, index: types.Integer) -> _
         builder.call(function, [address, for_reading, into_l2, as_data])
 
     return types.void(array, types.intp), emit
+
+
+@intrinsic
+def transpose(
+    typing_context: Any,
+    source: types.Array,
+    source_index: types.Integer,
+    source_pitch: types.Integer,
+    target: types.Array,
+    target_index: types.Integer,
+    target_pitch: types.Integer,
+) -> _Typed:
+    """Transpose a square of LANES by LANES float32 values from one array into another."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> None:
+        def row_addresses(array_type: types.Array, array: Any, index: Any, pitch: Any) -> list:
+            starts = [builder.add(index, builder.mul(pitch, pitch.type(row))) for row in range(LANES)]
+            return [_address(context, builder, array_type, array, start)[0] for start in starts]
+
+        rows = [
+            builder.load(address, align=4, typ=_FLOATS) for address in row_addresses(source, *arguments[:3])
+        ]
+        # Interleaving the first half of the rows with the second, log2(LANES) times, transposes them.
+        half = LANES // 2
+        orders = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
+        for _ in range(LANES.bit_length() - 1):
+            rows = [
+                builder.shuffle_vector(upper, lower, ir.Constant(_WORDS, order))
+                for upper, lower in zip(rows[:half], rows[half:], strict=True)
+                for order in orders
+            ]
+        for row, address in zip(rows, row_addresses(target, *arguments[3:]), strict=True):
+            builder.store(row, address, align=4)
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit

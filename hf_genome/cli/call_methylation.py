@@ -1,0 +1,78 @@
+"""`hf-genome call-methylation`."""
+
+import enum
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hf_genome.cli import options
+
+
+class ExistingTags(enum.StrEnum):
+    REFUSE = enum.auto()
+    KEEP = enum.auto()
+    REPLACE = enum.auto()
+
+
+def call_methylation(
+    reads: options.Reads,
+    bam: Annotated[
+        Path, typer.Option(help="The reads' basecalls with move tables: BAM or SAM, in any order.")
+    ],
+    model: options.Model,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help=".bam or .sam. [default: SAM on standard output]")
+    ] = None,
+    reference: Annotated[
+        Path | None,
+        typer.Option(help="Call this FASTA's sites through the BAM's alignments, not the reads' own."),
+    ] = None,
+    tsv: Annotated[Path | None, typer.Option(help="Also write a table with a row for each call.")] = None,
+    region: Annotated[
+        str | None, typer.Option(help="Only this CONTIG or CONTIG:START-END, counted from 1.")
+    ] = None,
+    existing_tags: Annotated[
+        ExistingTags, typer.Option(help="What to do if the BAM already has calls on the same base.")
+    ] = ExistingTags.REFUSE,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    threads: options.Threads = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="Sites in a batch. [default: by device]")
+    ] = None,
+    max_reads: options.MaxReads = None,
+    read_ids: options.ReadIds = None,
+    chemistry: options.Chemistry = None,
+) -> None:
+    """Add methylation calls to a BAM."""
+    from hf_genome.inference.methylation_input import MethylationInput
+    from hf_genome.inference.methylation_job import call_to_files, check_output_name, refuse_existing_calls
+    from hf_genome.io.output import refuse_overwriting
+    from hf_genome.io.read_ids import read_id_list
+
+    # Files are checked before torch is imported, so that a mistake is reported at once.
+    check_output_name(output)
+    wanted = None if read_ids is None else read_id_list(read_ids)
+    with MethylationInput(reads, bam, reference, region, wanted, max_reads, chemistry) as source:
+        refuse_overwriting([output, tsv], [bam, reference, read_ids, *(file.path for file in source.files)])
+
+        from hf_genome import RockfishFeatureExtractor, RockfishModel
+        from hf_genome.inference.checkpoints import load_extractor, load_model
+        from hf_genome.inference.methylation import MethylationCaller
+        from hf_genome.inference.runtime import Runtime
+
+        runtime = Runtime.choose(device, precision, threads)
+        extractor = load_extractor(model, "rockfish", RockfishFeatureExtractor)
+        source.check_model(extractor)
+        if existing_tags is ExistingTags.REFUSE:
+            refuse_existing_calls(source, extractor.base)
+        caller = MethylationCaller(load_model(model, RockfishModel), extractor, runtime, batch_size)
+        anchoring = "read" if reference is None else "reference"
+        trained = f", though the model was trained on the {extractor.anchoring}'s"
+        note = trained if extractor.anchoring not in (anchoring, "either") else ""
+        print(f"{caller.describe()} Sites are the {anchoring}'s{note}.", file=sys.stderr)
+        replace = existing_tags is ExistingTags.REPLACE
+        tally = call_to_files(source, caller, output, tsv, replace, options.command_line())
+    print(tally.describe(), file=sys.stderr)

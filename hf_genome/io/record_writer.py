@@ -1,0 +1,39 @@
+"""Writes SAM or BAM."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pysam
+
+from hf_genome.io.output import atomic_file, closing_output, naming_write_errors, text_writer
+
+COMPRESSION_THREADS = 5  # One thread compresses move tables more slowly than a GPU can make them.
+
+RecordWriter = Callable[[pysam.AlignedSegment], None]
+
+
+@contextlib.contextmanager
+def record_writer(path: Path | None, header: pysam.AlignmentHeader) -> Iterator[RecordWriter]:
+    """BAM if the name ends in .bam, and otherwise SAM."""
+    if path is None or path.suffix.lower() != ".bam":
+        with text_writer(path) as write_text:
+            write_text("".join(f"{line}\n" for line in str(header).splitlines() if line))
+            yield lambda record: write_text(record.to_string() + "\n")
+        return
+
+    with atomic_file(path) as stream:
+
+        def guarded(action: Callable[[], object]) -> None:
+            with naming_write_errors(path):
+                try:
+                    action()
+                except OSError:
+                    os.write(stream.fileno(), bytes(65536))  # htslib loses the cause, so provoke it again.
+                    raise
+
+        bam = pysam.AlignmentFile(stream, "wb", header=header, threads=COMPRESSION_THREADS)
+        with closing_output(bam):
+            yield lambda record: guarded(lambda: bam.write(record))
+            guarded(bam.close)

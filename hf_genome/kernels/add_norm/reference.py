@@ -1,0 +1,8 @@
+"""A residual addition and the layer norm after it, in plain torch."""
+
+from torch import Tensor
+from torch.nn import functional
+
+
+def add_norm(stream: Tensor, update: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    return functional.layer_norm(stream.add_(update), weight.shape, weight, bias, eps).to(update.dtype)

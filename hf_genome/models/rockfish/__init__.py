@@ -1,0 +1,1 @@
+"""Rockfish, the transformer that calls a base modification from the signal around it."""
