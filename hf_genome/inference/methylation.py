@@ -22,7 +22,7 @@ from hf_genome.signals.windows import Windows
 logger = logging.getLogger(__name__)
 
 BLOCKS_PER_WINDOW = 64  # About the mean. A batch size counts windows of this many blocks.
-CPU_BATCH_SIZE = 32  # Larger batches leave the cache, and smaller ones spend their time in Python.
+CPU_BATCH_SIZE = 64  # Larger batches leave the cache, and smaller ones spend their time in Python.
 GPU_BATCH_SIZES = 32, 4096
 CPU_GROUP_SAMPLES, GPU_GROUP_SAMPLES = 1_000_000, 10_000_000
 

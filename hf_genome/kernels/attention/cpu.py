@@ -10,7 +10,16 @@ from torch import Tensor
 
 from hf_genome.kernels.attention.packing import Packing
 from hf_genome.kernels.cpu.buffers import as_array
-from hf_genome.kernels.cpu.simd import LANES, load, maximum, multiply_add, splat, store, transpose
+from hf_genome.kernels.cpu.simd import (
+    LANES,
+    aligned_zeros,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+    transpose,
+)
 
 ROWS = 8  # Sums that are kept in registers at once. Head sizes are multiples of it.
 LOWEST_EXPONENT = -30.0
@@ -38,16 +47,11 @@ def _flat(tensor: Tensor) -> tuple[np.ndarray, int]:
 
 
 @_inlined
-def _widen(source: np.ndarray, pitch: int, first: int, count: int, target: np.ndarray) -> None:
+def _widen(source: np.ndarray, pitch: int, first: int, count: int, width: int, target: np.ndarray) -> None:
     """Copy `count` rows into float32."""
-    width = target.shape[1]
     for row in range(count):
-        values, widened = source[(first + row) * pitch :], target[row]
-        for column in range(width):
-            if source.itemsize == 2:
-                widened[column] = np.uint32(np.uint32(values[column]) << 16).view(np.float32)
-            else:
-                widened[column] = values[column]
+        for column in range(0, width, LANES):
+            store(target, row * target.shape[1] + column, load(source, (first + row) * pitch + column))
 
 
 @_inlined
@@ -106,32 +110,30 @@ def _attend(
     head_size: int, scale: float,
 ) -> None:  # fmt: skip
     width, most_keys = out.shape[1], key_lengths.max() + ROWS
-    keys, values = np.zeros((most_keys, width), np.float32), np.zeros((most_keys, width), np.float32)
-    rows, lanes = np.zeros((LANES, width), np.float32), np.empty((width, LANES), np.float32)
-    scores, totals = (
-        np.empty((most_keys, LANES), np.float32),
-        np.empty((width // head_size, LANES), np.float32),
-    )
-    flat_keys, flat_values, results = keys.ravel(), values.ravel(), np.empty((width, LANES), np.float32)
+    pitch = width + LANES  # At a power of two, a column would fall into few cache sets.
+    keys, values = aligned_zeros(most_keys, pitch), aligned_zeros(most_keys, pitch)
+    flat_keys, flat_values, rows = keys.ravel(), values.ravel(), aligned_zeros(LANES, width)
+    lanes, results = aligned_zeros(width, LANES), aligned_zeros(width, LANES)
+    scores, totals = aligned_zeros(most_keys, LANES), aligned_zeros(1, LANES)
 
     for sequence, length in enumerate(key_lengths):
-        _widen(key, key_pitch, key_offsets[sequence], length, keys)
-        _widen(value, value_pitch, key_offsets[sequence], length, values)
+        _widen(key, key_pitch, key_offsets[sequence], length, width, keys)
+        _widen(value, value_pitch, key_offsets[sequence], length, width, values)
         for first in range(query_offsets[sequence], query_offsets[sequence + 1], LANES):
             count = min(LANES, query_offsets[sequence + 1] - first)
-            _widen(query, query_pitch, first, count, rows)
+            _widen(query, query_pitch, first, count, width, rows)
             for column in range(0, width, LANES):
                 transpose(rows, column, width, lanes, column * LANES, LANES)
-            for head, start in enumerate(range(0, width, head_size)):
+            for start in range(0, width, head_size):
                 for row in range(0, length, ROWS):
-                    _multiply(flat_keys, row * width + start, width, 1, lanes[start:], head_size, scores, row)
-                _exponentiate(scores, length, scale, totals[head])
+                    _multiply(flat_keys, row * pitch + start, pitch, 1, lanes[start:], head_size, scores, row)
+                _exponentiate(scores, length, scale, totals)
                 for row in range(start, start + head_size, ROWS):
-                    _multiply(flat_values, row, 1, width, scores, length, results, row)
+                    _multiply(flat_values, row, 1, pitch, scores, length, results, row)
                 for lane in range(LANES):
-                    totals[head, lane] = 1 / totals[head, lane]
+                    totals[0, lane] = 1 / totals[0, lane]
                 for row in range(start, start + head_size):
-                    weighted = multiply_add(load(results, row * LANES), load(totals, head * LANES), splat(0))
+                    weighted = multiply_add(load(results, row * LANES), load(totals, 0), splat(0))
                     store(results, row * LANES, weighted)
             for column in range(0, width, LANES):
                 transpose(results, column * LANES, LANES, rows, column, width)

@@ -7,6 +7,8 @@ registers keeps eight sums in them. Arrays are indexed flat, and a uint16 array 
 from collections.abc import Callable
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -42,6 +44,14 @@ def _address(context: Any, builder: ir.IRBuilder, array_type: types.Array, array
     data = context.make_array(array_type)(context, builder, array).data
     stored = _HALF_WORDS if array_type.dtype == types.uint16 else _FLOATS
     return builder.bitcast(builder.gep(data, [index]), stored.as_pointer()), stored
+
+
+@numba.njit(forceinline=True)
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """Float32 scratch that starts on a cache line. Numba aligns to half of one, which halves the load rate."""
+    memory = np.zeros(rows * columns + 16, np.float32)
+    first = -np.intp(memory.ctypes.data) // 4 % 16
+    return memory[first : first + rows * columns].reshape(rows, columns)
 
 
 @intrinsic

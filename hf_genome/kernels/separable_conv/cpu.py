@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from hf_genome.kernels.cpu.buffers import as_array, recycled_tensor
-from hf_genome.kernels.cpu.simd import LANES, load, multiply_add, prefetch, splat, store
+from hf_genome.kernels.cpu.simd import LANES, aligned_zeros, load, multiply_add, prefetch, splat, store
 from hf_genome.kernels.linear import linear
 from hf_genome.kernels.precision import ACTIVATION_DTYPES
 from hf_genome.kernels.separable_conv.layer import FUSED_ACTIVATIONS, SeparableLayer
@@ -91,8 +91,7 @@ def _filter(x: np.ndarray, taps: np.ndarray, start: int, tile: np.ndarray, colum
     frames, channels = x.shape
     width, pitch = taps.shape[1], tile.shape[1]
     span = FILTER_FRAMES + width
-    unaligned = np.empty((span + 1) * LANES, np.float32)
-    window = unaligned[-np.intp(unaligned.ctypes.data) // 4 % LANES :]
+    window = aligned_zeros(span, LANES)
     for first_row in range(0, len(tile), FILTER_FRAMES):
         first_frame = start + first_row - width // 2
         # Reading down columns defeats the hardware prefetcher, so the next rows are asked for in order.
