@@ -21,7 +21,7 @@ from benchmarks.table import machine, row, table
 from hf_genome.inference.pileup_job import PileupJob, PileupOptions
 from hf_genome.io.alignments import read_records
 
-BASES, ROUNDS = 60_000_000, 3
+BASES, ROUNDS = 60_000_000, 5
 SIMULATED = {
     "30x, 5mC at CpGs": {},
     "30x, 5mC and 5hmC at CpGs": {"heads": ["C+h?", "C+m?"]},
