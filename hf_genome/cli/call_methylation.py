@@ -67,7 +67,7 @@ def call_methylation(
         extractor = load_extractor(model, "rockfish", RockfishFeatureExtractor)
         source.check_model(extractor)
         if existing_tags is ExistingTags.REFUSE:
-            refuse_existing_calls(source, extractor.base)
+            refuse_existing_calls(source, extractor.base, extractor.modification_code)
         caller = MethylationCaller(load_model(model, RockfishModel), extractor, runtime, batch_size)
         anchoring = "read" if reference is None else "reference"
         trained = f", though the model was trained on the {extractor.anchoring}'s"

@@ -1,7 +1,6 @@
 """`hf-genome convert`."""
 
 import sys
-import zipfile
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +23,7 @@ def convert(
     from hf_genome.models.quartznet.convert import convert_bonito
     from hf_genome.models.rockfish.convert import convert_rockfish
 
-    is_rockfish = source.is_file() and (source.suffix.lower() == ".ckpt" or zipfile.is_zipfile(source))
+    is_rockfish = source.is_file() and source.suffix.lower() in (".ckpt", ".pt", ".pth")
     result = (convert_rockfish if is_rockfish else convert_bonito)(source, out_dir, chemistry, sample_rate)
     computed = f" and {len(result.computed)} checked against their formula" if result.computed else ""
     print(

@@ -17,9 +17,7 @@ Model = Annotated[str, typer.Option(help="A checkpoint folder or Hub id. `hf-gen
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[
     str,
-    typer.Option(
-        help="auto, float32, bfloat16, float16 or int8. auto is 16 bits where the hardware has them."
-    ),
+    typer.Option(help="auto, float32, bfloat16, float16 or, to basecall, int8. auto goes by the hardware."),
 ]
 Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. [default: one for each core]")]
 BatchSize = Annotated[

@@ -32,6 +32,7 @@ NO_SIGNAL = "not in the signal files"
 SAMPLED_READS = 200  # This many are checked before the slow work starts...
 SEARCHED_READS = 100_000  # ...and up to this many while none is usable, as the signal may be part of a run.
 MOST_RECORDS_IN_A_GROUP = 500
+LOWEST_AGREEMENT = 0.5  # Unrelated sequences agree at a quarter of their bases.
 
 _REMEDIES = {
     move_tags.NO_MOVES: "Basecall with `dorado basecaller --emit-moves`, Guppy's `--moves_out` or "
@@ -55,6 +56,7 @@ class ReadToCall:
     outcome: Sites | UnusableReadError | None = None
     record: pysam.AlignedSegment | None = None
     file: SignalFile | None = None
+    lost_calls: bool = False
 
 
 def grouped(reads: Iterable[ReadToCall], samples: int) -> Iterator[list[ReadToCall]]:
@@ -102,6 +104,7 @@ class MethylationInput(contextlib.ExitStack):
                 raise InputError(f"{bam}: is not aligned. {_REMEDIES['unmapped']}")
             needed = {self.region.contig: contigs[self.region.contig]} if self.region else contigs
             self.genome.check_contigs(needed, bam)
+        self.first_records: list[pysam.AlignedSegment] = []
         self._runs, _ = survey_runs(self.files)
         with contextlib.ExitStack() as stack:
             self._index = stack.enter_context(SignalIndex(self.files))
@@ -163,6 +166,7 @@ class MethylationInput(contextlib.ExitStack):
                 item.read = dataclasses.replace(read, first_sample=first)
                 item.read.called_signal(item.signal)
                 if self.genome is not None and (hit := read.alignment):
+                    hit.check_unspliced()
                     bases = self.genome.fetch(hit.contig, hit.start, hit.stop)
                     if len(bases) != hit.stop - hit.start:
                         raise UnusableReadError("aligned past the end of its contig")
@@ -174,10 +178,16 @@ class MethylationInput(contextlib.ExitStack):
     def _check_first_reads(self) -> set[int]:
         """The strides of the first reads. Raises if none of them can be called, or most have faulty moves."""
         reasons, examples, strides, usable = Counter[str](), dict[str, Exception](), set(), 0
-        primary = (record for record in self.records() if not move_tags.not_callable(record))
-        for item in map(self._parse, itertools.islice(primary, SEARCHED_READS)):
+        identities = []
+        for record in itertools.islice(self.records(), SEARCHED_READS):
+            if len(self.first_records) < SAMPLED_READS:
+                self.first_records.append(record)
+            if move_tags.not_callable(record):
+                continue
             # Loading signal is the slow part, so only the first few usable reads are tried with theirs.
-            item = self._load([item])[0] if usable < 5 else item
+            item = self._load([self._parse(record)])[0] if usable < 5 else self._parse(record)
+            if item.read and item.reference and item.outcome is None:
+                identities.append(item.read.agreement(item.reference))
             if isinstance(item.outcome, UnusableReadError):
                 reasons[item.outcome.reason] += 1
                 examples.setdefault(item.outcome.reason, item.outcome)
@@ -196,5 +206,10 @@ class MethylationInput(contextlib.ExitStack):
             raise InputError(
                 f"{self.bam}: {reasons[reason]:,} of the first {usable + reasons.total():,} reads "
                 f"cannot be called: {examples[reason]}. {remedy}"
+            )
+        if self.genome and identities and max(identities) < LOWEST_AGREEMENT:
+            raise InputError(
+                f"{self.genome.path}: at most {max(identities):.0%} of a read's aligned bases match it. "
+                "Give the FASTA that the reads were aligned to."
             )
         return strides

@@ -79,7 +79,7 @@ class PileupJob:
             self._is_blocked_bam = alignments.is_bam and alignments.compression == "BGZF"
         if not self.contigs:
             raise InputError(
-                f"{modbam}: is unaligned: its header has no @SQ lines. "
+                f"{modbam}: is unaligned: its header has no @SQ lines (or, in SAM, there is no header). "
                 "Align it in a way that keeps its tags, such as `dorado aligner`."
             )
         self.genome = None if reference is None else Genome(reference)
@@ -225,7 +225,9 @@ class PileupJob:
         samples = self.read_groups.samples
         if len(counts.barcodes) > 1:
             yield f"Each of {len(counts.barcodes)} barcodes has its own pileup; --pool-barcodes joins them."
-        elif len(samples) > 1 and not self.options.pool_barcodes:
-            yield f"The header names {len(samples)} samples. Their reads were counted together."
+            if self.output and self.output.exists():
+                yield f"{self.output} is from an earlier run, and was left as it is."
+        if len(samples) > 1 and not self.options.pool_barcodes:
+            yield f"The header names {len(samples)} samples, but only barcodes are counted apart."
         if self.options.by_haplotype and counts.haplotypes == {0}:
             yield "No read has an HP tag, so all are unphased. Tag them with WhatsHap or LongPhase."

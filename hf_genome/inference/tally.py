@@ -50,6 +50,7 @@ class MethylationTally:
     records: int = 0
     sites: int = 0
     not_in_read: int = 0
+    emptied: int = 0  # Records that lost their old calls and got no new ones.
     uncalled: Counter[str] = field(default_factory=Counter)
     dropped_sites: Counter[str] = field(default_factory=Counter)
     started: float = field(default_factory=time.perf_counter)
@@ -74,4 +75,5 @@ class MethylationTally:
             f"{self.sites:,} sites{untagged if self.not_in_read else ''} "
             f"in {seconds:.2f} s, {self.sites / seconds:,.0f} sites/s; "
             f"{describe_skips(+self.dropped_sites, 'dropped')}."
+            + (f" Old calls were removed from {self.emptied:,} uncalled records." if self.emptied else "")
         )

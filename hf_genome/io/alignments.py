@@ -8,6 +8,10 @@ import pysam
 
 from hf_genome.errors import InputError
 
+SAM_FAULTS = (
+    "Look for a blank or cut line, a CIGAR of the wrong length, or a missing header (`samtools view -h`)."
+)
+
 
 def silence_htslib() -> None:
     """htslib prints its own account of a fault, which would bury the one that names the remedy."""
@@ -38,6 +42,10 @@ def open_alignments(path: Path, threads: int = 1) -> pysam.AlignmentFile:
     if not (alignments.is_bam or alignments.is_sam):
         kind = alignments.description.split()[0]
         raise InputError(f"{path}: is {kind}, not SAM or BAM. Give the basecaller's or the aligner's BAM.")
+    try:
+        str(alignments.header)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: its header is not UTF-8. Mend it with `samtools reheader`.") from error
     return alignments
 
 
@@ -49,6 +57,8 @@ def read_records(path: Path, threads: int = 1) -> Iterator[pysam.AlignedSegment]
             yield record
             count += 1
     except (OSError, ValueError) as error:
+        if alignments.is_sam:
+            raise InputError(f"{path}: record {count + 1:,} is not valid SAM. {SAM_FAULTS}") from error
         raise damaged_file(path, f"reading stopped after {count:,} records") from error
     finally:
         with contextlib.suppress(OSError):  # Closing a damaged BAM fails too, with a misleading message.

@@ -88,8 +88,11 @@ def _hashes(data: np.ndarray, starts: np.ndarray, stops: np.ndarray, heads_only:
     hashes = np.empty(len(starts), np.uint64)
     for index in range(len(starts)):
         value, is_skipping = np.uint64(0xCBF29CE484222325), False  # FNV-1a.
+        previous = SEMICOLON
         for character in data[starts[index] : stops[index]]:
-            is_skipping = (is_skipping | (heads_only & (character == COMMA))) & (character != SEMICOLON)
+            # A comma with no head before it is a fault, which must tell this tag from a sound one.
+            ends_head = heads_only & (character == COMMA) & (previous != SEMICOLON)
+            is_skipping, previous = (is_skipping | ends_head) & (character != SEMICOLON), character
             if not is_skipping:
                 value = (value ^ np.uint64(character)) * np.uint64(0x100000001B3)
         hashes[index] = value

@@ -78,6 +78,8 @@ def _fill(
         offset, codes, is_implicit = _read_head(mm, offset)
         group = columns[first_code : first_code + codes]
         first_code += codes
+        if len(group) != codes:
+            return False
         if group[0] < 0:  # It is checked with its own target.
             while offset < len(mm) and mm[offset] != SEMICOLON:
                 used += codes * (mm[offset] == COMMA)

@@ -7,7 +7,8 @@ import numpy as np
 import pysam
 
 from hf_genome.errors import UnusableReadError
-from hf_genome.signals.moved_read import HARD_CLIP, Alignment, MovedRead
+from hf_genome.io.read_groups import header_fields
+from hf_genome.signals.moved_read import DIFFERENT, EQUAL, HARD_CLIP, MATCH, Alignment, MovedRead
 
 NO_MOVES = "no move table"
 SPAN_TOLERANCE = 10  # Blocks by which the moves may differ from what ts and ns say. Real files are off by 3.
@@ -28,13 +29,14 @@ def not_callable(record: pysam.AlignedSegment) -> str:
 def moved_read(record: pysam.AlignedSegment) -> MovedRead:
     """Its `first_sample` is provisional if the record has no ts; see `first_sample`."""
     table = _tag(record, "mv")
-    if table is None or not hasattr(table, "typecode") or len(table) < 2 or table[0] < 1:
+    if getattr(table, "typecode", "f") == "f" or len(table) < 2 or table[0] < 1:
         raise UnusableReadError(NO_MOVES)
     if record.has_tag("pi") and _tag(record, "pi") != record.query_name and not record.has_tag("sp"):
         raise UnusableReadError("split read without its offset")  # As Dorado 0.4.0 to 0.4.2 wrote them.
 
     clipped, alignment = (0, 0), None
-    if not record.is_unmapped and (operations := record.cigartuples):
+    operations = [] if record.is_unmapped else record.cigartuples or []
+    if any(kind in (MATCH, EQUAL, DIFFERENT) and length for kind, length in operations):
         cigar = np.fromiter(itertools.chain.from_iterable(operations), np.int64).reshape(-1, 2)
         span = record.reference_start, record.reference_end or 0
         alignment = Alignment(record.reference_name or "", *span, record.is_reverse, cigar)
@@ -66,7 +68,7 @@ def first_sample(record: pysam.AlignedSegment, read: MovedRead, samples: int, is
 
 
 def is_from_guppy(header: pysam.AlignmentHeader) -> bool:
-    names = {str(program.get("PN", "")).lower() for program in header.to_dict().get("PG", [])}
+    names = {program.get("PN", "").lower() for program in header_fields(str(header), "@PG")}
     return "guppy" in names and "dorado" not in names
 
 

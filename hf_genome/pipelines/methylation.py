@@ -11,13 +11,14 @@ import numpy as np
 from hf_genome.errors import InputError, UnusableReadError
 from hf_genome.inference.stages import Stages
 from hf_genome.inference.tally import MethylationTally
+from hf_genome.io.read_ids import read_id_list
 from hf_genome.pipelines.streaming import StreamingPipeline
 from hf_genome.signals.moved_read import MovedRead
 from hf_genome.signals.sites import Sites
 
 if TYPE_CHECKING:
     from hf_genome.inference.methylation import MethylationCaller
-    from hf_genome.inference.methylation_input import ReadToCall
+    from hf_genome.inference.methylation_input import MethylationInput, ReadToCall
 
 logger = logging.getLogger(__name__)
 
@@ -40,15 +41,15 @@ class MethylationPipeline(StreamingPipeline):
 
         caller, own = self._engine(MethylationCaller, options)
         if own.get("bam") is not None:
-            return self._forward(caller, inputs, own)
+            return self._forward(caller, _open_files(inputs, own, caller))
         if own or isinstance(inputs, str | Path):
             raise InputError(
                 "signal files and their options need the reads' basecalls. Pass them as bam=PATH."
             )
         if isinstance(inputs, Mapping):
-            [result] = self._forward(caller, [inputs], own)
+            [result] = self._forward(caller, [inputs])
             return result
-        results = self._forward(caller, inputs, own)
+        results = self._forward(caller, inputs)
         return list(results) if isinstance(inputs, list | tuple) else results
 
     def preprocess(self, fields: Mapping[str, Any], number: int = 0) -> "ReadToCall":
@@ -67,20 +68,13 @@ class MethylationPipeline(StreamingPipeline):
             self._signal(fields),
         )
 
-    def _forward(
-        self, caller: "MethylationCaller", inputs: Any, own: dict[str, Any]
-    ) -> Iterator[dict[str, Any]]:
+    def _forward(self, caller: "MethylationCaller", inputs: Any) -> Iterator[dict[str, Any]]:
         from hf_genome.inference.methylation_input import MethylationInput, grouped
 
         tally, span = MethylationTally(), None
         with contextlib.ExitStack() as stack:
-            if own:
-                paths: dict[str, Any] = {
-                    name: Path(own[name]) for name in ("bam", "reference") if own.get(name) is not None
-                }
-                source = stack.enter_context(MethylationInput(inputs, **own | paths))
-                source.check_model(caller.extractor)
-                groups, span = source.groups(caller.group_samples), source.span
+            if isinstance(inputs, MethylationInput):
+                groups, span = stack.enter_context(inputs).groups(caller.group_samples), inputs.span
             else:
                 reads = (self.preprocess(fields, number) for number, fields in enumerate(inputs))
                 groups = grouped(reads, caller.group_samples)
@@ -110,3 +104,17 @@ class MethylationPipeline(StreamingPipeline):
             if isinstance(item.outcome, UnusableReadError)
             else result
         )
+
+
+def _open_files(reads: Any, options: dict[str, Any], caller: "MethylationCaller") -> "MethylationInput":
+    from hf_genome.inference.methylation_input import MethylationInput
+
+    for name in "bam", "reference":
+        options[name] = options.get(name) and Path(options[name])
+    if isinstance(options.get("read_ids"), str | Path):
+        options["read_ids"] = read_id_list(Path(options["read_ids"]))
+    with contextlib.ExitStack() as on_failure:
+        source = on_failure.enter_context(MethylationInput(reads, **options))
+        source.check_model(caller.extractor)
+        on_failure.pop_all()
+    return source

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hf_genome.dna import encode
 from hf_genome.errors import UnusableReadError
 
 MATCH, INSERTION, DELETION, SKIP, SOFT_CLIP, HARD_CLIP, PADDING, EQUAL, DIFFERENT = range(9)
@@ -22,14 +23,16 @@ class Alignment:
     is_reverse: bool
     cigar: np.ndarray
 
+    def check_unspliced(self) -> None:
+        if (self.cigar[:, 0] == SKIP).any():
+            raise UnusableReadError("spliced alignment")
+
     def read_positions(self) -> tuple[np.ndarray, np.ndarray]:
         """For each reference base in read direction: its place in the as-sequenced read, and if it has one.
 
         A deleted base points at the next read base. The first array has one more entry, for the end.
         """
         kinds, lengths = self.cigar[:: -1 if self.is_reverse else 1].T
-        if (kinds == SKIP).any():
-            raise UnusableReadError("spliced alignment")
         uses_read, reference_lengths = _USES_READ[kinds], lengths * _USES_REFERENCE[kinds]
         read_stops = np.cumsum(lengths * uses_read)
         is_paired = np.repeat(uses_read, reference_lengths)
@@ -67,6 +70,13 @@ class MovedRead:
         if self.first_sample < 0 or stop > len(signal):
             raise UnusableReadError("moves disagree with the signal", f"{stop:,} of {len(signal):,} samples")
         return signal[self.first_sample : stop]
+
+    def agreement(self, reference: str) -> float:
+        """The share of aligned bases that equal those of `reference`, the span of the alignment."""
+        assert self.alignment is not None
+        positions, is_paired = self.alignment.read_positions()
+        own = encode(self.sequence).take(positions[:-1][is_paired] - self.clipped[0], mode="clip")
+        return float((own == encode(reference)[is_paired]).mean())
 
     def base_starts(self) -> np.ndarray:
         """Each base's first sample in `called_signal`, and then its length."""

@@ -14,6 +14,7 @@ from benchmarks.inputs import write_pod5
 from benchmarks.moved_reads import simulated_read, unaligned_record, write_run
 from hf_genome import RockfishFeatureExtractor, read_signals
 from hf_genome.inference import checkpoints
+from hf_genome.io.sequences import read_sequences
 from tests.models.rockfish.networks import tiny_model
 
 WGA = "data/nanopore/r10_4khz_human_wga"
@@ -240,7 +241,7 @@ def test_existing_calls_are_refused_kept_or_replaced_but_never_doubled(
 ):
     tagged = records(run_files[1])
     for record, text, values in (
-        (tagged[0], "C+mh?,0,1;A+a.,2;", [1, 2, 3, 4, 5]),
+        (tagged[0], "C+mh?,0,1;A+a.,2;G-m?,0;N+m?,3;", [1, 2, 3, 4, 5, 6, 7]),
         (tagged[1], "A+a,1;", [6]),
         (tagged[2], "A+a,1,1;", [7]),
     ):
@@ -262,6 +263,34 @@ def test_existing_calls_are_refused_kept_or_replaced_but_never_doubled(
     assert [[position for position, _ in decoded(record)] for record in replaced] == fresh
     assert replaced[0].modified_bases_forward.keys() == {adenine, ("C", 0, "m")}
     assert decoded(replaced[0], adenine) == decoded(tagged[0], adenine)
+
+
+def test_odd_records_and_headers_do_not_end_the_run(call, run_files, tiny_rockfish, tmp_path):
+    header = pysam.AlignmentHeader.from_text("@SQ\tSN:contig\tLN:999\n@PG\tPN:no id\todd field\t\n")
+    odd = [unaligned_record(header, number, read) for number, (_, read) in enumerate(PAIRS)]
+    for record, cigar in (odd[0], "400S"), (odd[1], "10H390M"):
+        record.flag, record.reference_id, record.reference_start, record.cigarstring = 0, 0, 5, cigar
+    odd[1].query_sequence = odd[1].query_sequence[10:]
+    odd[1].set_tag("MM", "A+a,0;")  # Written before the clip, as there is no MN.
+    odd[1].set_tag("ML", array.array("B", [9]))
+    odd[2].set_tag("ML", 5)
+    odd[3].set_tag("mv", array.array("f", [5, 1]))
+    output, _, messages = call(run_files[0], write_bam(tmp_path / "odd.bam", odd, header), tiny_rockfish)
+    assert [record.has_tag("MN") for record in output] == [True, False, False, False]
+    assert "stale or malformed modification tags: 2, no move table: 1" in messages
+    messages = call(run_files[0], tmp_path / "odd.bam", tiny_rockfish, "--existing-tags", "replace")[2]
+    assert "3 called" in messages
+
+
+def test_calls_pile_up_where_the_table_puts_them(call, command, anchored, tmp_path):
+    _, rows, _ = call(*anchored)
+    pileup = [line.split("\t") for line in command("pileup", tmp_path / "out.bam").out.splitlines()]
+    expected = {
+        (row["contig"], row["ref_pos"], row["strand"], str(int(float(row["probability"]) >= 0.5)))
+        for row in rows
+        if row["read_pos"] != "."
+    }
+    assert {(fields[0], fields[1], fields[5], fields[11]) for fields in pileup} == expected
 
 
 def test_another_modification_is_written_under_its_own_code(call, run_files, tmp_path):
@@ -288,6 +317,8 @@ def test_mistakes_are_found_before_the_weights_are_loaded(
     monkeypatch.setattr(checkpoints, "load_model", None)
     reads, aligned, r9, _, reference, *_ = anchored
     (tmp_path / "other.fa").write_text(">other\nACGT\n")
+    shifted = (f">{name}\n{bases[1:]}A\n" for name, bases, _ in read_sequences(reference))
+    (tmp_path / "shifted.fa").write_text("".join(shifted))
     stale = [(signal, dataclasses.replace(read, sequence=read.sequence[5:])) for signal, read in PAIRS]
     rfc1 = shared / "data/nanopore/r9_human_rfc1"
     for message, signal, bam, *options in [
@@ -297,6 +328,7 @@ def test_mistakes_are_found_before_the_weights_are_loaded(
         (r"the reads are R10\.4\.1", reads, aligned, "--reference", reference),
         ("stride 6", *write_run(tmp_path / "six", [simulated_read(300, 0, stride=6)])),
         ("lacks contigs ctg0", reads, aligned, "--reference", tmp_path / "other.fa"),
+        ("aligned bases match it", reads, aligned, "--reference", tmp_path / "shifted.fa"),
         ("is not aligned", *run_files, "--reference", reference),
         ("no contig 'chr1'", reads, aligned, "--region", "chr1:1-5"),
         ("must end in .bam or .sam", *run_files, "-o", tmp_path / "out.bed"),

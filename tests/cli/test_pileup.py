@@ -91,6 +91,14 @@ def test_each_skip_is_counted_with_its_reason(command, modbam, bed):
         assert f"{reason}: {len(lines)}" in summary
 
 
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_group_without_a_head_is_not_mistaken_for_the_sound_tags_around_it(command, modbam, bed, place):
+    lines = [sam_line("ACCC", "C+m?,0;", [255])] * 2
+    lines.insert(place, sam_line("ACCC", "C+m?,0;,1", [255, 255]))
+    assert "malformed tags: 1" in command("pileup", modbam(*lines), "-o", bed).err
+    assert [line.split("\t")[9] for line in bed.read_text().splitlines()] == ["2"]
+
+
 def test_parents_count_when_duplex_records_have_no_calls(command, modbam, bed):
     command("pileup", modbam(call("dx:i:-1"), sam_line("ACGT", None, None, "dx:i:1")), "-o", bed)
     assert read_bed(bed) == {SITE: [1, 0, 0, 0, 0, 0, 0]}

@@ -48,7 +48,7 @@ def _address(context: Any, builder: ir.IRBuilder, array_type: types.Array, array
 
 @numba.njit(forceinline=True)
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:
-    """Float32 scratch that starts on a cache line. Numba aligns to half of one, which halves the load rate."""
+    """Float32 scratch that starts on a cache line. Numba aligns to half of one, which slows loads."""
     memory = np.zeros(rows * columns + 16, np.float32)
     first = -np.intp(memory.ctypes.data) // 4 % 16
     return memory[first : first + rows * columns].reshape(rows, columns)

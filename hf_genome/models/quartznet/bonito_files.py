@@ -41,8 +41,8 @@ def find_bonito_files(source: Path) -> BonitoFiles:
             }
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise InputError(
-            f"{source}: not a complete tar archive. Give a Bonito model folder, or a release from "
-            "`pip download --no-deps ont-bonito==0.2.3`."
+            f"{source}: not a complete tar archive. Give a Rockfish .ckpt, a Bonito folder, or a "
+            "release from `pip download --no-deps ont-bonito==0.2.3`."
         ) from error
     return _choose(source, contents)
 
@@ -64,7 +64,7 @@ def _choose(source: Path, files: dict[PurePosixPath, Callable[[], bytes]]) -> Bo
     if not folders:
         raise InputError(
             f"{source}: holds no Bonito model (a config.toml beside weights_N.tar). "
-            "The 0.1.5 and 0.2.3 releases of ont-bonito each have one."
+            "The 0.1.5 and 0.2.3 releases of ont-bonito each have one. For Rockfish, give the .ckpt file."
         )
     if len(folders) > 1:
         names = ", ".join(folder.name for folder in folders)
