@@ -24,7 +24,7 @@ from hf_genome.models.quartznet.folded import FoldedQuartzNet
 from hf_genome.models.quartznet.modeling import QuartzNetForCTC
 from hf_genome.signals.basecall import Basecall, move_table, qualities_from_confidence
 from hf_genome.signals.packing import Window
-from hf_genome.signals.read import SignalRead
+from hf_genome.signals.read import ReadInfo, SignalRead
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +57,9 @@ class Basecaller(Engine):
             self.network = FoldedQuartzNet(model, runtime.device, runtime.precision)
         self.geometry = self.network.geometry
         self.batch_samples = (batch_size or self._fitting_batch_size()) * BATCH_UNIT
+        # Kernels are compiled or loaded on first use. Here, that is done once and not in every worker's way.
+        ramp = np.arange(BATCH_UNIT, dtype=np.float32) % 50
+        list(self([SignalRead(info=ReadInfo("warm-up"), signal=ramp)]))
 
     def __call__(self, reads: Iterable[SignalRead], beam_size: int = DEFAULT_BEAM_SIZE) -> Iterator[Basecall]:
         with Stages() as stages:

@@ -58,7 +58,9 @@ def read_records(path: Path, threads: int = 1) -> Iterator[pysam.AlignedSegment]
             count += 1
     except (OSError, ValueError) as error:
         if alignments.is_sam:
-            raise InputError(f"{path}: record {count + 1:,} is not valid SAM. {SAM_FAULTS}") from error
+            raise InputError(
+                f"{path}: is not valid SAM from about record {count + 1:,}. {SAM_FAULTS}"
+            ) from error
         raise damaged_file(path, f"reading stopped after {count:,} records") from error
     finally:
         with contextlib.suppress(OSError):  # Closing a damaged BAM fails too, with a misleading message.

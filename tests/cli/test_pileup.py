@@ -156,7 +156,7 @@ def test_unaligned_and_damaged_files(refused, tmp_path, bed):
     (tmp_path / "calls.sam").write_text(call(flag=4, contig="*", start=-1) + "\n")
     refused("is unaligned", "pileup", tmp_path / "calls.sam", "-o", bed)
     (tmp_path / "calls.sam").write_text(f"@SQ\tSN:chr1\tLN:9\n{call()}\n{call()[:20]}")
-    refused("calls.sam: is truncated or damaged", "pileup", tmp_path / "calls.sam", "-o", bed)
+    refused("calls.sam: is not valid SAM", "pileup", tmp_path / "calls.sam", "-o", bed)
     source = write_simulated(tmp_path / "calls.bam", 200_000)
     whole = source.read_bytes()
     for damaged in (

@@ -36,7 +36,7 @@ def test_unaligned_records_come_in_file_order(bam, suffix, threads):
         (lambda bam: bytes(range(256)), "not SAM or BAM"),
         (lambda bam: bam[:-1000], "truncated"),
         (lambda bam: bam[:-1000] + bytes(50) + bam[-950:], r"damaged \(reading stopped"),
-        (lambda bam: UNALIGNED[:-1000], r"truncated or damaged \(reading stopped"),
+        (lambda bam: UNALIGNED[:-1000], "not valid SAM from about record"),
     ],
 )
 @pytest.mark.parametrize("threads", [1, 2])
