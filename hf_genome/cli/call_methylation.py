@@ -51,13 +51,14 @@ def call_methylation(
     from hf_genome.inference.methylation_job import call_to_files, check_output_name, refuse_existing_calls
     from hf_genome.io.output import refuse_overwriting
     from hf_genome.io.read_ids import read_id_list
+    from hf_genome.io.signal_files import find_signal_files
 
     # Files are checked before torch is imported, so that a mistake is reported at once.
     check_output_name(output)
     wanted = None if read_ids is None else read_id_list(read_ids)
-    with MethylationInput(reads, bam, reference, region, wanted, max_reads, chemistry) as source:
-        refuse_overwriting([output, tsv], [bam, reference, read_ids, *(file.path for file in source.files)])
-
+    paths = [file.path for file in find_signal_files(reads)]
+    refuse_overwriting([output, tsv], [bam, reference, read_ids, *paths])
+    with MethylationInput(paths, bam, reference, region, wanted, max_reads, chemistry) as source:
         from hf_genome import RockfishFeatureExtractor, RockfishModel
         from hf_genome.inference.checkpoints import load_extractor, load_model
         from hf_genome.inference.methylation import MethylationCaller

@@ -13,6 +13,7 @@ from hf_genome.errors import InputError, UnusableReadError
 from hf_genome.inference.methylation_input import MethylationInput, ReadToCall
 from hf_genome.inference.stages import Stages
 from hf_genome.inference.tally import MethylationTally
+from hf_genome.io.alignments import header_text
 from hf_genome.io.dorado_tags import header_line
 from hf_genome.io.modification_writer import Modification, set_groups
 from hf_genome.io.output import is_stream
@@ -104,6 +105,4 @@ def _with_program(header: pysam.AlignmentHeader, description: str, command: str)
         "PP": "".join(taken[-1:]),
     }
     line = header_line("PG", fields | {"VN": __version__, "CL": command, "DS": description})
-    return pysam.AlignmentHeader.from_text(
-        "".join(f"{old}\n" for old in str(header).splitlines() if old) + line
-    )
+    return pysam.AlignmentHeader.from_text(header_text(header) + line)

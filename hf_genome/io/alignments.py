@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pysam
 
@@ -47,6 +48,16 @@ def open_alignments(path: Path, threads: int = 1) -> pysam.AlignmentFile:
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: its header is not UTF-8. Mend it with `samtools reheader`.") from error
     return alignments
+
+
+def header_text(header: pysam.AlignmentHeader) -> str:
+    """pysam's own text can hold a blank line, which no SAM reader accepts."""
+    return "".join(f"{line}\n" for line in str(header).splitlines() if line)
+
+
+def optional_tag(record: pysam.AlignedSegment, *spellings: str) -> Any:
+    """The value under the first of these names that the record has, or None."""
+    return next((record.get_tag(name) for name in spellings if record.has_tag(name)), None)
 
 
 def read_records(path: Path, threads: int = 1) -> Iterator[pysam.AlignedSegment]:

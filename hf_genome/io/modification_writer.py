@@ -2,17 +2,18 @@
 
 import array
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pysam
 
 from hf_genome.dna import reverse_complement
 from hf_genome.errors import UnusableReadError
+from hf_genome.io.alignments import optional_tag
 
 _HEAD = r"([ACGTUN][+-])([A-Za-z]+|\d+)"
 _GROUP = re.compile(_HEAD + r"[.?]?((?:,\d+)*);")
-_TAGS = "MM", "ML", "MN", "Mm", "Ml"
+_MM, _ML = ("MM", "Mm"), ("ML", "Ml")  # Old files use the second spellings.
 
 Group = tuple[str, bytes]  # Its text in MM, and its values in ML.
 
@@ -22,12 +23,12 @@ class Modification(NamedTuple):
     code: str
 
     def is_called_in(self, record: pysam.AlignedSegment) -> bool:
-        heads = (re.match(_HEAD, group) for group in str(_either(record, "MM") or "").split(";"))
+        heads = (re.match(_HEAD, group) for group in str(optional_tag(record, *_MM) or "").split(";"))
         return any(self._competes_with(head) for head in heads if head)
 
     def other_groups(self, record: pysam.AlignedSegment) -> list[Group]:
         """The calls that can stand beside this one's. Raises `UnusableReadError` if the tags are unsound."""
-        text, values = str(_either(record, "MM") or ""), _either(record, "ML") or array.array("B")
+        text, values = str(optional_tag(record, *_MM) or ""), optional_tag(record, *_ML) or array.array("B")
         if getattr(values, "typecode", None) != "B":
             raise _unsound()
         text += ";" * (not text.endswith(";") and bool(text))
@@ -58,7 +59,7 @@ class Modification(NamedTuple):
 
 
 def set_groups(record: pysam.AlignedSegment, groups: list[Group]) -> None:
-    for name in _TAGS:
+    for name in *_MM, *_ML, "MN":
         record.set_tag(name, None)
     if groups:
         record.set_tag("MM", "".join(text for text, _ in groups), "Z")
@@ -74,8 +75,3 @@ def _are_current(record: pysam.AlignedSegment) -> bool:
 
 def _unsound() -> UnusableReadError:
     return UnusableReadError("stale or malformed modification tags")
-
-
-def _either(record: pysam.AlignedSegment, name: str) -> Any:
-    """Old files spell the tags Mm and Ml."""
-    return next((record.get_tag(key) for key in (name, name.capitalize()) if record.has_tag(key)), None)

@@ -1,12 +1,12 @@
 """Reads the tags by which Dorado, Guppy and our basecaller tie a record to its signal."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 import pysam
 
 from hf_genome.errors import UnusableReadError
+from hf_genome.io.alignments import optional_tag
 from hf_genome.io.read_groups import header_fields
 from hf_genome.signals.moved_read import DIFFERENT, EQUAL, HARD_CLIP, MATCH, Alignment, MovedRead
 
@@ -16,22 +16,22 @@ SPAN_TOLERANCE = 10  # Blocks by which the moves may differ from what ts and ns 
 
 def signal_id(record: pysam.AlignedSegment) -> str:
     """A split read's signal is its parent's."""
-    return str(_tag(record, "pi") or record.query_name)
+    return str(optional_tag(record, "pi") or record.query_name)
 
 
 def not_callable(record: pysam.AlignedSegment) -> str:
     """Why a record has no signal of its own, or else ""."""
     if record.is_secondary or record.is_supplementary:
         return "secondary or supplementary"
-    return "duplex" if _tag(record, "dx") == 1 or ";" in (record.query_name or "") else ""
+    return "duplex" if optional_tag(record, "dx") == 1 or ";" in (record.query_name or "") else ""
 
 
 def moved_read(record: pysam.AlignedSegment) -> MovedRead:
     """Its `first_sample` is provisional if the record has no ts; see `first_sample`."""
-    table = _tag(record, "mv")
+    table = optional_tag(record, "mv")
     if getattr(table, "typecode", "f") == "f" or len(table) < 2 or table[0] < 1:
         raise UnusableReadError(NO_MOVES)
-    if record.has_tag("pi") and _tag(record, "pi") != record.query_name and not record.has_tag("sp"):
+    if record.has_tag("pi") and optional_tag(record, "pi") != record.query_name and not record.has_tag("sp"):
         raise UnusableReadError("split read without its offset")  # As Dorado 0.4.0 to 0.4.2 wrote them.
 
     clipped, alignment = (0, 0), None
@@ -72,12 +72,8 @@ def is_from_guppy(header: pysam.AlignmentHeader) -> bool:
     return "guppy" in names and "dorado" not in names
 
 
-def _tag(record: pysam.AlignedSegment, name: str) -> Any:
-    return record.get_tag(name) if record.has_tag(name) else None
-
-
 def _integer_tag(record: pysam.AlignedSegment, name: str) -> int | None:
-    value = _tag(record, name)
+    value = optional_tag(record, name)
     if value is None or isinstance(value, int):
         return value
     # minimap2 has a ts:A of its own, which can stand before the basecaller's ts:i.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pysam
 
+from hf_genome.io.alignments import header_text
 from hf_genome.io.output import atomic_file, closing_output, naming_write_errors, text_writer
 
 COMPRESSION_THREADS = 5  # One thread compresses move tables more slowly than a GPU can make them.
@@ -19,7 +20,7 @@ def record_writer(path: Path | None, header: pysam.AlignmentHeader) -> Iterator[
     """BAM if the name ends in .bam, and otherwise SAM."""
     if path is None or path.suffix.lower() != ".bam":
         with text_writer(path) as write_text:
-            write_text("".join(f"{line}\n" for line in str(header).splitlines() if line))
+            write_text(header_text(header))
             yield lambda record: write_text(record.to_string() + "\n")
         return
 

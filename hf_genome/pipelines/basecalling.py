@@ -1,6 +1,5 @@
 """`pipeline("basecalling")`."""
 
-import dataclasses
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +12,7 @@ from hf_genome.inference.tally import Tally
 from hf_genome.io.signal_files import read_signals
 from hf_genome.pipelines.streaming import StreamingPipeline
 from hf_genome.signals.basecall import Basecall
-from hf_genome.signals.chemistry import parse_chemistry
+from hf_genome.signals.chemistry import with_chemistry
 from hf_genome.signals.read import ReadInfo, SignalRead
 
 if TYPE_CHECKING:
@@ -57,9 +56,8 @@ class BasecallingPipeline(StreamingPipeline):
     ) -> Iterator[dict[str, Any]]:
         tally = Tally()
         reads = (self.preprocess(item, number) for number, item in enumerate(inputs))
-        if chemistry := own.pop("chemistry", None):
-            reads = (dataclasses.replace(read, chemistry=parse_chemistry(chemistry)) for read in reads)
-        for call in basecaller(reads, **own):
+        chemistry = own.pop("chemistry", None) or None
+        for call in basecaller(with_chemistry(reads, chemistry), **own):
             tally.add(call)
             yield self.postprocess(call)
         if tally.skipped:

@@ -35,9 +35,8 @@ class MethylationPipeline(StreamingPipeline):
     own_options: ClassVar[set[str]] = {"bam", "reference", "region", "read_ids", "max_reads", "chemistry"}
 
     def __call__(self, inputs: Any, **options: Any) -> Any:
-        from hf_genome.inference.methylation import (
-            MethylationCaller,  # Keeps pysam out of `import transformers`.
-        )
+        # Imported here to keep pysam out of `import transformers`.
+        from hf_genome.inference.methylation import MethylationCaller
 
         caller, own = self._engine(MethylationCaller, options)
         if own.get("bam") is not None:

@@ -14,7 +14,7 @@ from transformers import Pipeline
 from hf_genome.errors import InputError
 from hf_genome.inference.runtime import Runtime
 
-Engine = TypeVar("Engine")
+Built = TypeVar("Built")
 
 
 class StreamingPipeline(Pipeline):
@@ -39,7 +39,7 @@ class StreamingPipeline(Pipeline):
             raise TypeError(f"unknown options for {self.task}: {', '.join(sorted(unknown))}")
         return {}, options, {}
 
-    def _engine(self, build: Callable[..., Engine], options: dict[str, Any]) -> tuple[Engine, dict[str, Any]]:
+    def _engine(self, build: Callable[..., Built], options: dict[str, Any]) -> tuple[Built, dict[str, Any]]:
         """The engine for a call's options, and those of them that are this pipeline's own."""
         options = {
             "batch_size": self._batch_size,
@@ -49,11 +49,10 @@ class StreamingPipeline(Pipeline):
         runtime = Runtime.choose(self.device, options.pop("precision", "auto"), options.pop("threads", None))
         batch_size = options.pop("batch_size")
         # The engine holds a copy of the weights, so it is rebuilt if they have been changed or replaced.
+        # Versions alone would miss a fused optimiser's step, so the sums are compared too.
         tensors = self.model.state_dict().values()
         weights = torch.stack([tensor.sum(dtype=torch.float32) for tensor in tensors]).tolist()
-        weights += [
-            tensor._version for tensor in tensors
-        ]  # Fused optimisers do not count their changes here.
+        weights += [tensor._version for tensor in tensors]
         key = runtime, batch_size, id(self.feature_extractor), weights
         if self._cached is None or self._cached[0] != key:
             self._cached = key, build(self.model, self.feature_extractor, runtime, batch_size)

@@ -1,9 +1,11 @@
 """Which pore made a run, and whether a model suits it."""
 
+import dataclasses
 import re
+from collections.abc import Iterable
 
 from hf_genome.errors import InputError
-from hf_genome.signals.read import RunInfo
+from hf_genome.signals.read import RunInfo, SignalRead
 
 CHEMISTRIES = ("r9", "r9.4.1", "r9.5", "r10", "r10.3", "r10.4", "r10.4.1", "rna")
 
@@ -30,6 +32,14 @@ def parse_chemistry(name: str) -> str:
     if chemistry not in CHEMISTRIES:
         raise InputError(f"unknown chemistry {name!r}. Choose one of {', '.join(CHEMISTRIES)}.")
     return chemistry
+
+
+def with_chemistry(reads: Iterable[SignalRead], name: str | None) -> Iterable[SignalRead]:
+    """`reads`, with the user's word for their chemistry if there is one."""
+    if name is None:
+        return reads
+    chemistry = parse_chemistry(name)
+    return (dataclasses.replace(read, chemistry=chemistry) for read in reads)
 
 
 def detect_chemistry(run: RunInfo) -> str | None:

@@ -1,7 +1,6 @@
 """One reader for POD5, FAST5 and SLOW5/BLOW5 files, and folders of them."""
 
 import contextlib
-import dataclasses
 import importlib
 import itertools
 import os
@@ -16,7 +15,7 @@ from tqdm import tqdm
 from hf_genome.errors import InputError
 from hf_genome.io.read_ids import lower_case_ids
 from hf_genome.io.signal_files.records import Contents, Reader
-from hf_genome.signals.chemistry import parse_chemistry
+from hf_genome.signals.chemistry import with_chemistry
 from hf_genome.signals.read import RunInfo, SignalRead
 
 Paths = str | os.PathLike | Iterable[str | os.PathLike]
@@ -95,10 +94,7 @@ def read_signals(
     `InputError`. `chemistry`, such as "r9.4.1", overrides what the files say.
     """
     files = find_signal_files(paths)
-    reads = _read_files(files, lower_case_ids(read_ids))
-    if chemistry is not None:
-        override = parse_chemistry(chemistry)
-        reads = (dataclasses.replace(read, chemistry=override) for read in reads)
+    reads = with_chemistry(_read_files(files, lower_case_ids(read_ids)), chemistry)
     return (read for read in itertools.islice(reads, max_reads))  # Stock pipelines stream only generators.
 
 
