@@ -9,7 +9,7 @@ import numpy as np
 import pysam
 
 from hf_genome.dna import reverse_complement
-from hf_genome.errors import UnusableReadError
+from hf_genome.errors import InputError, UnusableReadError
 from hf_genome.io.reference import Reference
 from hf_genome.io.sequences import SequenceRecord
 from hf_genome.signals.basecall import mean_error_rate, phred
@@ -18,12 +18,20 @@ SHORTEST_HOMOPOLYMER, LONGEST_HOMOPOLYMER = 3, 9  # Longer ones are counted with
 QUALITY_VALUES = 256
 QUALITY_BAND = 5
 
-_INSERTION, _DELETION = 1, 2
+INSERTION, DELETION = 1, 2
 
 
 _values = partial(array.array, "d")
 _by_quality = partial(np.zeros, QUALITY_VALUES, np.int64)
 _by_length = partial(np.zeros, LONGEST_HOMOPOLYMER + 1, np.int64)
+
+
+class UnmappedError(InputError):
+    def __init__(self, reads: int, reference: object = "the reference") -> None:
+        super().__init__(
+            f"none of the {reads:,} reads maps to {reference}. Check that it is the right genome."
+        )
+        self.reads = reads
 
 
 @dataclass
@@ -52,7 +60,9 @@ class AccuracyCounts:
         return self
 
     def report(self) -> dict[str, Any]:
-        """Error rates are shares of alignment columns, as identity is. Needs at least one mapped read."""
+        """Error rates are shares of alignment columns, as identity is."""
+        if not self.identities:
+            raise UnmappedError(self.reads)
         aligned_bases = self.matches + self.substitutions + self.insertions
         columns = aligned_bases + self.deletions
         return {
@@ -117,7 +127,7 @@ def assess_record(record: pysam.AlignedSegment) -> AccuracyCounts:
     if not record.has_tag("MD"):
         raise UnusableReadError("no MD tag (`samtools calmd` adds it)")
     cigar = [
-        [length, kind if kind in (_INSERTION, _DELETION) else 0]
+        [length, kind if kind in (INSERTION, DELETION) else 0]
         for kind, length in record.cigartuples or ()
         if kind not in (pysam.CSOFT_CLIP, pysam.CHARD_CLIP)
     ]
@@ -138,7 +148,7 @@ def count_alignment(
     query, target = np.frombuffer(called.encode(), np.uint8), np.frombuffer(truth.encode(), np.uint8)
     lengths, kinds = np.array(cigar).T
     operations = np.repeat(kinds, lengths)
-    has_query, has_target = operations != _DELETION, operations != _INSERTION
+    has_query, has_target = operations != DELETION, operations != INSERTION
     query_before = np.cumsum(has_query) - has_query
     paired = has_query & has_target
     is_match = paired.copy()

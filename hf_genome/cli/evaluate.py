@@ -1,36 +1,107 @@
 """`hf-genome evaluate`."""
 
+import itertools
+import logging
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hf_genome.cli import options
 from hf_genome.errors import InputError
 
+if TYPE_CHECKING:
+    from hf_genome.io.reference import Reference
+    from hf_genome.io.sequences import SequenceRecord
+
+logger = logging.getLogger(__name__)
 app = typer.Typer(no_args_is_help=True, help="Measure calls against the truth.")
+
+Calls = Annotated[list[Path], typer.Argument(help="FASTQ, FASTA, SAM or BAM, from any basecaller.")]
+Truth = Annotated[Path, typer.Option(help="The true sequence: FASTA or a .mmi index.")]
+ReportFile = Annotated[
+    Path | None, typer.Option("--output", "-o", help="JSON if it ends in .json. [default: standard output]")
+]
 
 
 @app.command()
 def basecalls(
-    calls: Annotated[list[Path], typer.Argument(help="FASTQ, FASTA, SAM or BAM, from any basecaller.")],
-    reference: Annotated[Path, typer.Option(help="The true sequence: FASTA or a .mmi index.")],
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="JSON if it ends in .json. [default: standard output]"),
-    ] = None,
+    calls: Calls,
+    reference: Truth,
+    output: ReportFile = None,
     as_json: options.Json = False,
     threads: options.Threads = None,
 ) -> None:
     """Report identity, error types, homopolymers and quality calibration."""
-    import itertools
-
     from tqdm import tqdm
 
     from hf_genome.analysis.basecall_accuracy import AccuracyCounts, assess_read
-    from hf_genome.cli.reports import write_report
     from hf_genome.inference.stages import Stages
+
+    def measure(records: Iterator["SequenceRecord"], truth: "Reference", threads: int) -> dict[str, Any]:
+        counts = AccuracyCounts()
+        with Stages() as stages:
+            assessed = stages.map(lambda record: assess_read(record, truth), records, threads)
+            for read_counts in tqdm(assessed, unit=" reads", disable=None, leave=False):
+                counts += read_counts
+        return counts.report()
+
+    _report_on_calls(measure, calls, reference, output, as_json, threads)
+
+
+@app.command()
+def consensus(
+    calls: Calls,
+    reference: Truth,
+    output: ReportFile = None,
+    coverage: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="N,N,...",
+            help="Reads to polish each window with. A row for all is added. [default: 1,3,5,10,20,30,50]",
+        ),
+    ] = None,
+    same_windows: Annotated[
+        bool, typer.Option("--same-windows", help="Use only the windows that reach the highest coverage.")
+    ] = False,
+    seed: Annotated[int, typer.Option(help="Decides which reads are drawn.")] = 0,
+    as_json: options.Json = False,
+    threads: options.Threads = None,
+) -> None:
+    """Report the identity of the reads' polished consensus, by coverage."""
+    from hf_genome.analysis.consensus import DEFAULT_COVERAGES, check_coverages, consensus_accuracy
+
+    coverages = _parse_coverages(",".join(coverage)) if coverage else DEFAULT_COVERAGES
+    check_coverages(coverages)
+
+    def measure(records: Iterator["SequenceRecord"], truth: "Reference", threads: int) -> dict[str, Any]:
+        return consensus_accuracy(
+            records, truth, coverages, same_windows=same_windows, seed=seed, threads=threads, progress=True
+        )
+
+    if not _report_on_calls(measure, calls, reference, output, as_json, threads)["same_windows"]:
+        logger.warning("Fewer windows reach the higher coverages. To compare rows, add --same-windows.")
+
+
+def _parse_coverages(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(word) for word in text.split(",") if word.strip() != "all")
+    except ValueError:
+        raise InputError(f"--coverage {text!r}: give whole numbers with commas, such as 5,10,30.") from None
+
+
+def _report_on_calls(
+    measure: Callable[[Iterator["SequenceRecord"], "Reference", int], dict[str, Any]],
+    calls: list[Path],
+    reference: Path,
+    output: Path | None,
+    as_json: bool,
+    threads: int | None,
+) -> dict[str, Any]:
+    from hf_genome.analysis.basecall_accuracy import UnmappedError
+    from hf_genome.cli.reports import write_report
     from hf_genome.io.output import refuse_overwriting
     from hf_genome.io.reference import Reference
     from hf_genome.io.sequences import read_sequences
@@ -39,15 +110,10 @@ def basecalls(
     if missing := next((path for path in calls if not path.exists()), None):
         raise InputError(f"{missing}: no such file.")
     threads = threads or os.cpu_count() or 1
-    truth, counts = Reference(reference, threads), AccuracyCounts()
     records = itertools.chain.from_iterable(map(read_sequences, calls))
-    with Stages() as stages:
-        assessed = stages.map(lambda record: assess_read(record, truth), records, threads)
-        for read_counts in tqdm(assessed, unit=" reads", disable=None, leave=False):
-            counts += read_counts
-    if not counts.identities:
-        raise InputError(
-            f"{calls[0]}: none of the {counts.reads:,} reads maps to {reference}. "
-            "Check that it is the right genome."
-        )
-    write_report(counts.report(), output, as_json)
+    try:
+        report = measure(records, Reference(reference, threads), threads)
+    except UnmappedError as error:
+        raise InputError(f"{calls[0]}: {UnmappedError(error.reads, reference)}") from error
+    write_report(report, output, as_json)
+    return report

@@ -49,10 +49,12 @@ def _cell(value: Any) -> str:
             return "yes" if value else "no"
         case int():
             return f"{value:,}"
+        case float() if 0.999 < value < 1:  # A consensus differs from the next only after the nines.
+            return f"{value:.6f}"
         case float():
             return f"{value:.4f}" if abs(value) < 2 else f"{value:.1f}"
         case dict():
             return _cell([f"{count:,} {name}" for name, count in value.items()])
         case list():
-            return _cell(", ".join(value))
+            return _cell(", ".join(map(str, value)))
     return printable(value or "-")
