@@ -11,7 +11,16 @@ import wrapt
 from hf_genome.checkpoints import checkpoint
 
 if TYPE_CHECKING:
+    from hf_genome.analysis.metrics import metric
     from hf_genome.io.signal_files import read_signals
+    from hf_genome.models.dnabert.configuration import DnaBertConfig
+    from hf_genome.models.dnabert.modeling import (
+        DnaBertForMaskedLM,
+        DnaBertForPreTraining,
+        DnaBertForSequenceClassification,
+        DnaBertForTokenClassification,
+        DnaBertModel,
+    )
     from hf_genome.models.quartznet.configuration import QuartzNetConfig
     from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
     from hf_genome.models.quartznet.modeling import QuartzNetForCTC, QuartzNetModel
@@ -21,6 +30,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "DnaBertConfig",
+    "DnaBertForMaskedLM",
+    "DnaBertForPreTraining",
+    "DnaBertForSequenceClassification",
+    "DnaBertForTokenClassification",
+    "DnaBertModel",
     "QuartzNetConfig",
     "QuartzNetFeatureExtractor",
     "QuartzNetForCTC",
@@ -29,6 +44,7 @@ __all__ = [
     "RockfishFeatureExtractor",
     "RockfishModel",
     "checkpoint",
+    "metric",
     "read_signals",
 ]
 
@@ -37,7 +53,8 @@ def __getattr__(name: str) -> Any:
     # Imported on first use: torch and transformers take seconds, which `hf-genome --help` must not pay.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "hf_genome.io.signal_files" if name == "read_signals" else "hf_genome.registration"
+    light = {"metric": "hf_genome.analysis.metrics", "read_signals": "hf_genome.io.signal_files"}
+    module = light.get(name, "hf_genome.registration")
     return getattr(importlib.import_module(module), name)
 
 
