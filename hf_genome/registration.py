@@ -1,10 +1,19 @@
 """Registers the Auto classes and pipelines. A checkpoint's remote-code shim imports `__all__` from here."""
 
+import transformers
 from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, AutoModelForCTC
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from hf_genome.checkpoints import DEFAULT_BASECALLER, DEFAULT_METHYLATION_CALLER, FOLDER
 from hf_genome.models.attention import register_attention
+from hf_genome.models.dnabert.configuration import DnaBertConfig
+from hf_genome.models.dnabert.modeling import (
+    DnaBertForMaskedLM,
+    DnaBertForPreTraining,
+    DnaBertForSequenceClassification,
+    DnaBertForTokenClassification,
+    DnaBertModel,
+)
 from hf_genome.models.quartznet.configuration import QuartzNetConfig
 from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
 from hf_genome.models.quartznet.modeling import QuartzNetForCTC, QuartzNetModel
@@ -16,6 +25,12 @@ from hf_genome.pipelines.methylation import MethylationPipeline
 from hf_genome.pipelines.streaming import noting_missing_weights
 
 __all__ = [
+    "DnaBertConfig",
+    "DnaBertForMaskedLM",
+    "DnaBertForPreTraining",
+    "DnaBertForSequenceClassification",
+    "DnaBertForTokenClassification",
+    "DnaBertModel",
     "QuartzNetConfig",
     "QuartzNetFeatureExtractor",
     "QuartzNetForCTC",
@@ -33,6 +48,11 @@ AutoFeatureExtractor.register(QuartzNetConfig, QuartzNetFeatureExtractor)
 AutoConfig.register(RockfishConfig.model_type, RockfishConfig)
 AutoModel.register(RockfishConfig, RockfishModel)
 AutoFeatureExtractor.register(RockfishConfig, RockfishFeatureExtractor)
+
+AutoConfig.register(DnaBertConfig.model_type, DnaBertConfig)
+for _auto, _name in DnaBertConfig.auto_classes.items():
+    if _auto != "AutoConfig":
+        getattr(transformers, _auto).register(DnaBertConfig, globals()[_name])
 
 register_attention()
 

@@ -8,12 +8,19 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import bidirectional_mask_function, causal_mask_function, sdpa_mask
+from transformers.masking_utils import (
+    bidirectional_mask_function,
+    causal_mask_function,
+    eager_mask,
+    sdpa_mask,
+)
 from transformers.utils.import_utils import is_tracing
 
 from hf_genome.kernels.attention import Packing, attention
+from hf_genome.kernels.dropout import drop_out
 
 ATTENTION_IMPLEMENTATION = "hf_genome"
+CPU_TRAINING_IMPLEMENTATION = "hf_genome_eager"
 
 # Arguments that change the result, or that SDPA's adapter must warn about.
 _SDPA_ARGUMENTS = ("position_bias", "softcap", "output_attentions")
@@ -23,6 +30,25 @@ def register_attention() -> None:
     AttentionInterface.register(ATTENTION_IMPLEMENTATION, _attention_forward)
     # Without a mask function of the same name, transformers drops the padding mask.
     AttentionMaskInterface.register(ATTENTION_IMPLEMENTATION, _build_mask)
+    AttentionInterface.register(CPU_TRAINING_IMPLEMENTATION, eager_attention)
+    AttentionMaskInterface.register(CPU_TRAINING_IMPLEMENTATION, eager_mask)
+
+
+def eager_attention(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout: float,
+    **_: Any,
+) -> tuple[Tensor, Tensor]:
+    """For masks that hide only padding. On the CPU, its backward pass is several times faster than SDPA's."""
+    scores = (query * query.shape[-1] ** -0.5) @ key.mT
+    if mask is not None:  # The mask may be wider in type, which would make the whole softmax so.
+        scores += mask[:, :, :1].clamp_min(torch.finfo(scores.dtype).min / 2).to(scores.dtype)
+    weights = drop_out(scores.softmax(-1), dropout)
+    return (weights @ value).transpose(1, 2), weights
 
 
 def _build_mask(

@@ -1,14 +1,14 @@
 """Rockfish's position encodings and pre-norm transformer layers."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
-from hf_genome.kernels.dropout import Dropout, drop_out
+from hf_genome.kernels.dropout import Dropout
+from hf_genome.models.attention import eager_attention
 from hf_genome.models.rockfish.configuration import RockfishConfig
 
 
@@ -27,22 +27,6 @@ def alignment_positions(index: Tensor, reference_index: Tensor, query_index: Ten
     rates = frequencies(width, 4, index.device)
     own, reference, query = (values[..., None] * rates for values in (index, reference_index, query_index))
     return torch.stack([own.sin(), own.cos(), reference.cos(), query.cos()], -1).flatten(-2)
-
-
-def _eager_attention(
-    module: nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    dropout: float,
-    **_: Any,
-) -> tuple[Tensor, Tensor]:
-    scores = (query * query.shape[-1] ** -0.5) @ key.mT
-    if mask is not None:  # The mask may be wider in type, which would make the whole softmax so.
-        scores += mask[:, :, :1].clamp_min(torch.finfo(scores.dtype).min / 2).to(scores.dtype)
-    weights = drop_out(scores.softmax(-1), dropout)
-    return (weights @ value).transpose(1, 2), weights
 
 
 class Attention(nn.Module):
@@ -66,7 +50,7 @@ class Attention(nn.Module):
             keys_and_values = functional.linear(memory, weight[width:], bias[width:])
             parts = functional.linear(x, weight[:width], bias[:width]), *keys_and_values.chunk(2, -1)
         heads = [part.unflatten(-1, (self.config.num_attention_heads, -1)).transpose(1, 2) for part in parts]
-        attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.config._attn_implementation, _eager_attention)
+        attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.config._attn_implementation, eager_attention)
         attended, _ = attend(self, *heads, mask, dropout=self.config.dropout if self.training else 0.0)
         return self.output(attended.flatten(2))
 

@@ -1,0 +1,1 @@
+"""DNABERT: BERT on overlapping k-mers."""
