@@ -12,12 +12,12 @@ import torch
 
 from hf_genome import RockfishFeatureExtractor, RockfishModel
 from hf_genome.inference.checkpoints import load_extractor, load_model
-from hf_genome.training.arguments import DataArguments, RecipeArguments
+from hf_genome.training.arguments import DataArguments, SignalArguments
 from hf_genome.training.launch import check_shares, option, run_recipe
 from hf_genome.training.rockfish import SiteArguments, SiteTrainer, site_trainer
+from hf_genome.training.signal_trainer import SignalTrainer
 from hf_genome.training.sources import Sources, check_settings
 from hf_genome.training.starting_point import credit, starting_extractor
-from hf_genome.training.trainer import SignalTrainer
 
 
 @dataclasses.dataclass
@@ -30,7 +30,7 @@ class DistillationArguments(SiteArguments):
         check_shares(self, "teacher_weight")
 
 
-ARGUMENTS = RecipeArguments, DataArguments, DistillationArguments
+ARGUMENTS = SignalArguments, DataArguments, DistillationArguments
 
 
 class DistillationTrainer(SiteTrainer):
@@ -47,7 +47,7 @@ class DistillationTrainer(SiteTrainer):
         return super().compute_loss(model, inputs, *args, **kwargs)
 
 
-def build(arguments: RecipeArguments, data: DataArguments, own: DistillationArguments) -> SignalTrainer:
+def build(arguments: SignalArguments, data: DataArguments, own: DistillationArguments) -> SignalTrainer:
     settings = load_extractor(own.teacher, "rockfish", RockfishFeatureExtractor).to_dict()
     extractor = starting_extractor(arguments, "rockfish", RockfishFeatureExtractor, settings)
     check_settings(own.teacher, settings, extractor)
@@ -55,7 +55,7 @@ def build(arguments: RecipeArguments, data: DataArguments, own: DistillationArgu
     return site_trainer(arguments, Sources(data, "windows"), own, extractor, DistillationTrainer, **teaching)
 
 
-def main(arguments: RecipeArguments, data: DataArguments, own: DistillationArguments) -> None:
+def main(arguments: SignalArguments, data: DataArguments, own: DistillationArguments) -> None:
     build(arguments, data, own).run()
 
 

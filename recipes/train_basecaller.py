@@ -13,7 +13,7 @@ from hf_genome.data.chunk_examples import ChunkExamples
 from hf_genome.data.training_reads import Mixture
 from hf_genome.errors import InputError
 from hf_genome.models.signal_extractor import SHORTEST_READ
-from hf_genome.training.arguments import DataArguments, RecipeArguments
+from hf_genome.training.arguments import DataArguments, SignalArguments
 from hf_genome.training.basecaller import BasecallerTrainer, freeze_statistics
 from hf_genome.training.guidance import PoreGuidance
 from hf_genome.training.launch import check_at_least, check_shares, option, run_recipe
@@ -33,10 +33,10 @@ class BasecallerArguments:
         check_shares(self, "leader_share")
 
 
-ARGUMENTS = RecipeArguments, DataArguments, BasecallerArguments
+ARGUMENTS = SignalArguments, DataArguments, BasecallerArguments
 
 
-def build(arguments: RecipeArguments, data: DataArguments, own: BasecallerArguments) -> BasecallerTrainer:
+def build(arguments: SignalArguments, data: DataArguments, own: BasecallerArguments) -> BasecallerTrainer:
     if own.guidance and not data.genome:
         raise InputError("--guidance needs --genome: only simulated reads say which base each frame has.")
     sources = Sources(data, "chunks")
@@ -57,7 +57,7 @@ def build(arguments: RecipeArguments, data: DataArguments, own: BasecallerArgume
     )
 
 
-def main(arguments: RecipeArguments, data: DataArguments, own: BasecallerArguments) -> None:
+def main(arguments: SignalArguments, data: DataArguments, own: BasecallerArguments) -> None:
     build(arguments, data, own).run()
 
 

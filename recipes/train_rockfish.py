@@ -9,12 +9,12 @@ Each auxiliary loss has a weight in --config, and 0 switches it off. See docs/tr
 import dataclasses
 
 from hf_genome import RockfishFeatureExtractor
-from hf_genome.training.arguments import DataArguments, RecipeArguments
+from hf_genome.training.arguments import DataArguments, SignalArguments
 from hf_genome.training.launch import option, run_recipe
 from hf_genome.training.rockfish import SiteArguments, halfway_levels, site_trainer
+from hf_genome.training.signal_trainer import SignalTrainer
 from hf_genome.training.sources import Sources
 from hf_genome.training.starting_point import starting_extractor
-from hf_genome.training.trainer import SignalTrainer
 
 
 @dataclasses.dataclass
@@ -22,10 +22,10 @@ class RockfishArguments(SiteArguments):
     level_residuals: bool = option("Show the model the signal less the simulator's levels.", False)
 
 
-ARGUMENTS = RecipeArguments, DataArguments, RockfishArguments
+ARGUMENTS = SignalArguments, DataArguments, RockfishArguments
 
 
-def build(arguments: RecipeArguments, data: DataArguments, own: RockfishArguments) -> SignalTrainer:
+def build(arguments: SignalArguments, data: DataArguments, own: RockfishArguments) -> SignalTrainer:
     sources = Sources(data, "windows")
     settings = sources.extractor_settings()
     extractor = starting_extractor(arguments, "rockfish", RockfishFeatureExtractor, settings)
@@ -34,7 +34,7 @@ def build(arguments: RecipeArguments, data: DataArguments, own: RockfishArgument
     return site_trainer(arguments, sources, own, extractor)
 
 
-def main(arguments: RecipeArguments, data: DataArguments, own: RockfishArguments) -> None:
+def main(arguments: SignalArguments, data: DataArguments, own: RockfishArguments) -> None:
     build(arguments, data, own).run()
 
 

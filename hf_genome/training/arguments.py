@@ -1,4 +1,4 @@
-"""The arguments that the signal recipes share."""
+"""The arguments that the recipes share."""
 
 import dataclasses
 import json
@@ -26,7 +26,6 @@ class RecipeArguments(TrainingArguments):
     output_dir: str = option("Where checkpoints and the finished model go.", None)
     model_name_or_path: str | None = option("Start from this shipped checkpoint, folder or Hub id.", None)
     config: str | None = option("Settings of the model's configuration, as JSON.", None)
-    extractor: str | None = option("Settings of its feature extractor, as JSON.", None)
     optimizer: str = option("muon, or adamw for the one that --optim names.", "muon")
     mixed_precision: bool = option("Use 16 bits where the hardware has them.", True)
     learning_rate: float | None = option(
@@ -46,7 +45,7 @@ class RecipeArguments(TrainingArguments):
         if self.optimizer not in SCRATCH_RATES:
             raise InputError(f"--optimizer must be {' or '.join(SCRATCH_RATES)}, got {self.optimizer!r}.")
         if unsupported := [name for name in _UNSUPPORTED if getattr(self, name)]:
-            raise InputError(f"the signal recipes do not support --{unsupported[0]}.")
+            raise InputError(f"the recipes do not support --{unsupported[0]}.")
         if self.learning_rate is None:
             self.learning_rate = (
                 FINE_TUNING_RATE if self.model_name_or_path else SCRATCH_RATES[self.optimizer]
@@ -62,6 +61,10 @@ class RecipeArguments(TrainingArguments):
         self.train_sampling_strategy, self.remove_unused_columns = "sequential", False
         self.label_names = ["labels"]
         super().__post_init__()
+
+    @property
+    def batches_a_step(self) -> int:
+        return self.gradient_accumulation_steps * self.world_size
 
     def _choose_precision(self) -> None:
         if os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no":
@@ -82,6 +85,11 @@ class RecipeArguments(TrainingArguments):
         if not isinstance(value, dict):
             raise InputError(f'--{name}: must be a mapping, such as {{"name": 1}}.')
         return dict(value)
+
+
+@dataclasses.dataclass
+class SignalArguments(RecipeArguments):
+    extractor: str | None = option("Settings of the model's feature extractor, as JSON.", None)
 
 
 @dataclasses.dataclass

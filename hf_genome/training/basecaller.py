@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from hf_genome.data.batches import Batch
 from hf_genome.training.metrics import best_labels, chunk_metrics
-from hf_genome.training.trainer import SignalTrainer
+from hf_genome.training.signal_trainer import SignalTrainer
 
 
 class BasecallerTrainer(SignalTrainer):

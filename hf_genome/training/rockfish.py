@@ -21,9 +21,9 @@ from hf_genome.training.arguments import RecipeArguments
 from hf_genome.training.guidance import ShiftGuidance
 from hf_genome.training.launch import check_at_least, check_shares, option
 from hf_genome.training.metrics import site_metrics
+from hf_genome.training.signal_trainer import SignalTrainer
 from hf_genome.training.sources import Sources, check_settings
 from hf_genome.training.starting_point import starting_model
-from hf_genome.training.trainer import SignalTrainer
 
 RESIDUAL_KMER = 7
 

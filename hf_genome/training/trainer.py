@@ -1,59 +1,56 @@
-"""Runs transformers' `Trainer` on a stream of examples."""
+"""Runs transformers' `Trainer` as every recipe needs it."""
 
-import math
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from transformers import IntervalStrategy, PreTrainedModel, Trainer
-from transformers.trainer_utils import SaveStrategy
+from transformers import PreTrainedModel, Trainer
 
 from hf_genome.data.batches import Batch, Batches
-from hf_genome.data.examples import Examples, FixedExamples, Stream
-from hf_genome.data.training_reads import TrainingReads
 from hf_genome.errors import InputError
 from hf_genome.io.output import naming_write_errors
-from hf_genome.models.signal_extractor import SignalFeatureExtractor
 from hf_genome.training.arguments import RecipeArguments
 from hf_genome.training.muon import Muon
 from hf_genome.training.resuming import SAME_COMMAND, check_same_model, checkpoint_to_resume
-from hf_genome.training.sources import Sources
 from hf_genome.training.uploading import take_over_upload, upload
 
-_SCHEDULES = {"eval": IntervalStrategy, "logging": IntervalStrategy, "save": SaveStrategy}
+
+def numbered_batches(
+    arguments: RecipeArguments, make_pool: Callable[[int, np.random.Generator], Sequence[Batch]], seed: int
+) -> Batches:
+    """Enough for `max_steps`, shared out among all processes and their data-loading workers."""
+    readers = arguments.world_size * max(arguments.dataloader_num_workers, 1)
+    count = arguments.max_steps * arguments.batches_a_step
+    return Batches(make_pool, arguments.train_batch_size, count, seed, readers)
 
 
-class SignalTrainer(Trainer):
+class RecipeTrainer(Trainer):
+    """Both datasets make whole batches, in `__getitems__`. `processor` is saved with the model."""
+
     args: RecipeArguments
     optimizer: torch.optim.Optimizer | None
 
     def __init__(
         self,
         model: PreTrainedModel,
-        extractor: SignalFeatureExtractor,
+        processor: Any,
         arguments: RecipeArguments,
-        examples: Examples,
-        sources: Sources,
-        reads: TrainingReads | None,
-        validation: FixedExamples | None,
+        batches: Any,
+        validation: Any | None,
         **options: Any,
     ) -> None:
         if validation is None and (arguments.eval_strategy != "no" or arguments.eval_on_start):
             raise InputError("there is nothing to validate on. Give --validation_file.")
-        batch_size, share = arguments.train_batch_size, sources.arguments.simulated_share
-        stream = Stream(examples, sources.training, reads, share, batch_size, arguments.data_seed)
-        batches_a_step = arguments.gradient_accumulation_steps * arguments.world_size
-        _count_epochs_in_steps(arguments, stream, batch_size * batches_a_step)
-        readers = arguments.world_size * max(arguments.dataloader_num_workers, 1)
-        batches = Batches(stream, batch_size, arguments.max_steps * batches_a_step, stream.seed, readers)
         self.repo_id = take_over_upload(arguments)
         self._figure_sums: dict[str, Any] = defaultdict(float)
         self._batches_summed = 0
         with naming_write_errors(Path(arguments.output_dir)):
             Path(arguments.output_dir).mkdir(parents=True, exist_ok=True)
-        super().__init__(model, arguments, _already_collated, batches, validation, extractor, **options)
+        super().__init__(model, arguments, _already_collated, batches, validation, processor, **options)
 
     def run(self) -> None:
         """Train, validate, save and, if asked to, upload."""
@@ -121,21 +118,6 @@ class SignalTrainer(Trainer):
     def _refuse_divergence(self) -> None:
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise InputError(f"training diverged by step {self.state.global_step}. Lower --learning_rate.")
-
-
-def _count_epochs_in_steps(arguments: RecipeArguments, stream: Stream, examples_a_step: int) -> None:
-    """To `Trainer`, the whole stream is one epoch."""
-    by_epoch = [name for name in _SCHEDULES if getattr(arguments, f"{name}_strategy") == "epoch"]
-    if arguments.max_steps > 0 and not by_epoch:
-        return
-    if stream.prepared is None or not stream.stored_per_pool:
-        raise InputError("simulated reads have no epochs. Give --max_steps, and strategies by steps.")
-    steps = len(stream.prepared) * stream.pool_size / stream.stored_per_pool / examples_a_step
-    if arguments.max_steps <= 0:
-        arguments.max_steps = max(math.ceil(arguments.num_train_epochs * steps), 1)
-    for name in by_epoch:
-        setattr(arguments, f"{name}_strategy", _SCHEDULES[name]("steps"))
-        setattr(arguments, f"{name}_steps", math.ceil(steps))
 
 
 def _already_collated(batch: Batch) -> Batch:
