@@ -10,6 +10,7 @@ logger = logging.getLogger(__name__)
 
 FOLDER = Path(__file__).resolve().parent
 DEFAULT_BASECALLER, DEFAULT_METHYLATION_CALLER = "palamut-small", "rockfish-small"
+DEFAULT_SEQUENCE_MODEL = "dnabert-small"
 
 # By model type, the pipeline's task.
 TASKS = {"quartznet": "basecalling", "rockfish": "methylation-calling", "dnabert": "fill-mask"}
