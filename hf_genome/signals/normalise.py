@@ -8,9 +8,6 @@ NORMALISATIONS = ("med_mad", "noisiest_section", "quantile")
 
 MAD_TO_SD = 1.4826
 TAIL, RANGE_TO_SD = 0.06, 1 / 3.11  # In a normal distribution, those tails lie 3.11 deviations apart.
-WINDOW, MOST_WINDOWS = 100, 2000
-LOUDEST_STALL = 4.0  # Picoamperes. A window of moving DNA deviates by about three times as much.
-FEWEST_MOVING = 10  # Windows. Fewer may be a stall's spikes.
 LARGEST_VALUE = 100  # Far beyond any real level; it keeps a nearly flat read from overflowing float16.
 
 
@@ -49,15 +46,18 @@ def _quantile_scaling(signal: np.ndarray) -> Scaling:
     """
     if not np.isfinite(signal).all():
         return Scaling(np.nan, np.nan)
-    width = min(WINDOW, len(signal))
-    windows = signal[: len(signal) // width * width].reshape(-1, width)
-    windows = windows[:: -(-len(windows) // MOST_WINDOWS)].astype(np.float64)
-    spreads, means = windows.std(1), windows.mean(1)
-    usual = np.quantile(spreads, 0.8)
-    if usual < LOUDEST_STALL and len(loud := spreads[spreads > 3 * usual]) >= FEWEST_MOVING:
-        usual = np.median(loud)  # The read is nearly all stall.
-    is_moving = spreads >= usual / 3
-    distances = abs(means - np.median(means[is_moving]))
-    is_near = distances <= max(2 * np.median(spreads[is_moving]), distances[is_moving].min())
-    low, high = np.quantile(windows[is_moving & is_near], [TAIL, 1 - TAIL])
+    from hf_genome.signals.moving_part import moving_samples
+
+    samples = moving_samples(signal)
+    low, high = (_quantile_in_place(samples, share) for share in (TAIL, 1 - TAIL))
     return Scaling(float(np.float32((low + high) / 2)), float(np.float32((high - low) * RANGE_TO_SD)))
+
+
+def _quantile_in_place(values: np.ndarray, share: float) -> float:
+    """`np.quantile` in float64. Selecting one rank at a time is vectorised, and several times faster."""
+    place = share * (len(values) - 1)
+    rank, fraction = int(place), place % 1
+    values.partition(rank)
+    below, above = float(values[rank]), float(values[min(rank + 1, len(values) - 1) :].min())
+    gap = above - below
+    return below + gap * fraction if fraction < 0.5 else above - gap * (1 - fraction)

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from hf_genome.io.signal_files import read_signals
 from hf_genome.signals.normalise import fit_scaling
 
 
@@ -73,3 +74,42 @@ def test_quantiles_lie_within_any_signal(signal):
     assert signal.min() <= shift <= signal.max() and 0 <= scale <= np.ptp(signal)
     signal[-1] = np.inf
     assert np.isnan(fit_scaling(signal, "quantile")).all()
+
+
+def quantile_scaling_in_numpy(signal):
+    width = min(100, len(signal))
+    windows = signal[: len(signal) // width * width].reshape(-1, width)
+    windows = windows[:: -(-len(windows) // 2000)].astype(np.float64)
+    spreads, means = windows.std(1), windows.mean(1)
+    usual = np.quantile(spreads, 0.8)
+    if usual < 4 and len(loud := spreads[spreads > 3 * usual]) >= 10:
+        usual = np.median(loud)
+    is_moving = spreads >= usual / 3
+    distances = abs(means - np.median(means[is_moving]))
+    is_near = distances <= max(2 * np.median(spreads[is_moving]), distances[is_moving].min())
+    low, high = np.quantile(windows[is_moving & is_near], [0.06, 1 - 0.06])
+    return np.float32((low + high) / 2), np.float32((high - low) * (1 / 3.11))
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([1, 37, 100, 1200, 9000]), st.sampled_from([0, 1, 12]), st.integers(30, 220)
+        ),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_quantiles_equal_numpys_to_the_bit(stretches):
+    random = np.random.default_rng(0)
+    parts = [random.normal(level, noise, size) for size, noise, level in stretches]
+    signal = np.concatenate(parts, dtype=np.float32)
+    before = signal.copy()
+    assert fit_scaling(signal, "quantile") == quantile_scaling_in_numpy(before)
+    np.testing.assert_array_equal(signal, before)
+
+
+def test_quantiles_of_real_reads_equal_numpys_to_the_bit(shared):
+    for read in read_signals(shared / "data/nanopore/r9_human_moves/reads.pod5"):
+        for signal in read.signal, read.signal[:4567]:
+            assert fit_scaling(signal, "quantile") == quantile_scaling_in_numpy(signal)

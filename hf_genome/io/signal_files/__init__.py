@@ -15,10 +15,15 @@ from tqdm import tqdm
 from hf_genome.errors import InputError
 from hf_genome.io.read_ids import lower_case_ids
 from hf_genome.io.signal_files.records import Contents, Reader
+from hf_genome.io.signal_files.workers import map_in_processes, worker_count
 from hf_genome.signals.chemistry import with_chemistry
 from hf_genome.signals.read import RunInfo, SignalRead
 
 Paths = str | os.PathLike | Iterable[str | os.PathLike]
+
+# h5py decodes too slowly for a GPU and in one thread at a time, so much FAST5 is shared among processes.
+FEWEST_SHARED_BYTES = 64 * 2**20
+PART_BYTES = 4 * 2**20
 
 _FORMATS = {".pod5": "pod5", ".fast5": "fast5", ".slow5": "slow5", ".blow5": "slow5"}
 _BARCODE_FOLDER = re.compile(r"barcode\d+", re.IGNORECASE)
@@ -74,9 +79,10 @@ def find_signal_files(paths: Paths) -> list[SignalFile]:
 def survey_runs(files: Iterable[SignalFile]) -> tuple[dict[tuple[RunInfo, str], Path], int]:
     """Open every file. Gives each run and barcode with a file that has it, and the number of reads."""
     groups: dict[tuple[RunInfo, str], Path] = {}
-    reads = 0
-    for file in tqdm(files, desc="Checking files", disable=None, leave=False, delay=1):
-        for run, count in file.survey().reads.items():
+    files, reads = list(files), 0
+    progress = tqdm(files, desc="Checking files", disable=None, leave=False, delay=1)
+    for file, contents in zip(progress, _surveys(files), strict=True):
+        for run, count in contents.reads.items():
             groups.setdefault((run, file.barcode), file.path)
             reads += count
     return groups, reads
@@ -98,22 +104,50 @@ def read_signals(
     return (read for read in itertools.islice(reads, max_reads))  # Stock pipelines stream only generators.
 
 
-def _read_files(files: list[SignalFile], read_ids: set[str] | None) -> Iterator[SignalRead]:
+def _by_format(files: Iterable[SignalFile]) -> Iterator[tuple[list[SignalFile], bool]]:
+    """Consecutive files of one format, and whether to share them among processes."""
+    for name, same in itertools.groupby(files, lambda file: file.format):
+        group = list(same)
+        can_share = name == "FAST5" and worker_count() > 1
+        yield group, can_share and sum(file.path.stat().st_size for file in group) >= FEWEST_SHARED_BYTES
+
+
+def _surveys(files: Iterable[SignalFile]) -> Iterator[Contents]:
+    for group, is_shared in _by_format(files):
+        if is_shared and len(group) > 1:
+            yield from map_in_processes(group[0].reader.survey, ((file.path,) for file in group))
+        else:
+            yield from map(SignalFile.survey, group)
+
+
+def _parts(file: SignalFile) -> list[tuple[Path, str, int, int]]:
+    parts = 1 + file.path.stat().st_size // PART_BYTES
+    return [(file.path, file.barcode, part, parts) for part in range(parts)]
+
+
+def _decode(files: list[SignalFile], read_ids: set[str] | None) -> Iterator[SignalRead]:
     def wanted(read_id: str) -> bool:
         return read_ids is None or read_id.lower() in read_ids
 
+    for group, is_shared in _by_format(files):
+        if is_shared and read_ids is None:
+            from hf_genome.io.signal_files.fast5_reader import read_part
+
+            for reads in map_in_processes(read_part, itertools.chain.from_iterable(map(_parts, group))):
+                yield from reads
+        else:
+            for file in group:
+                yield from file.reader.read(file.path, file.barcode, wanted)
+
+
+def _read_files(files: list[SignalFile], read_ids: set[str] | None) -> Iterator[SignalRead]:
     # A converted or merged run often lies beside its original. This table spills to disk as it grows.
     with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as seen:
         seen.execute("CREATE TABLE reads (digest INTEGER PRIMARY KEY)")
-        for file in files:
-            for read in file.reader.read(file.path, file.barcode, wanted):
-                digest = [hash(f"{read.read_id} {len(read.signal)}")]
-                is_repeat = not seen.execute("INSERT OR IGNORE INTO reads VALUES (?)", digest).rowcount
-                yield (
-                    SignalRead(info=read.info, problem="duplicate")
-                    if is_repeat and not read.problem
-                    else read
-                )
+        for read in _decode(files, read_ids):
+            digest = [hash(f"{read.read_id} {len(read.signal)}")]
+            is_repeat = not seen.execute("INSERT OR IGNORE INTO reads VALUES (?)", digest).rowcount
+            yield SignalRead(info=read.info, problem="duplicate") if is_repeat and not read.problem else read
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """FAST5, with one read or many, compressed with gzip or VBZ."""
 
 import contextlib
+import functools
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -35,23 +36,41 @@ def survey(path: Path) -> Contents:
 
 
 def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Iterator[SignalRead]:
-    runs: dict[tuple, RunInfo] = {}
     with _opened(path) as file:
-        for place in _places(path, file):
-            read_id = _read_id(file, place)
-            if not wanted(read_id):
-                continue
-            try:
-                raw, tags = file[place.raw], file[place.tags]
-                channel = _number(tags["channel_id"].attrs.get("channel_number"))
-                numbers = [
-                    _number(raw.attrs.get(name)) for name in ("start_mux", "read_number", "start_time")
-                ]
-                info = ReadInfo(read_id, path, _run(tags, runs), barcode, channel, *numbers)
-                result = SignalRead(info=info, signal=_signal(file, place))
-            except _FAILURES:
-                result = SignalRead(info=ReadInfo(read_id, path, barcode=barcode), problem=UNDECODABLE)
-            yield result
+        yield from _reads(path, barcode, file, _places(path, file), wanted)
+
+
+def read_part(path: Path, barcode: str, part: int, parts: int) -> list[SignalRead]:
+    """One of `parts` equal shares of the file's reads. For a worker process, as it remembers the file."""
+    with _opened(path) as file:
+        places = _places(path, file) if parts == 1 else _remembered_places(path)
+        share = places[len(places) * part // parts : len(places) * (part + 1) // parts]
+        return list(_reads(path, barcode, file, share, lambda _: True))
+
+
+@functools.lru_cache(maxsize=1)
+def _remembered_places(path: Path) -> list[_Place]:
+    with _opened(path) as file:
+        return _places(path, file)
+
+
+def _reads(
+    path: Path, barcode: str, file: h5py.File, places: list[_Place], wanted: Callable[[str], bool]
+) -> Iterator[SignalRead]:
+    runs: dict[tuple, RunInfo] = {}
+    for place in places:
+        read_id = _read_id(file, place)
+        if not wanted(read_id):
+            continue
+        try:
+            raw, tags = file[place.raw], file[place.tags]
+            channel = _number(tags["channel_id"].attrs.get("channel_number"))
+            numbers = [_number(raw.attrs.get(name)) for name in ("start_mux", "read_number", "start_time")]
+            info = ReadInfo(read_id, path, _run(tags, runs), barcode, channel, *numbers)
+            result = SignalRead(info=info, signal=_signal(file, place))
+        except _FAILURES:
+            result = SignalRead(info=ReadInfo(read_id, path, barcode=barcode), problem=UNDECODABLE)
+        yield result
 
 
 class Access(RandomAccess):

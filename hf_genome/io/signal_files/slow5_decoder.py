@@ -12,6 +12,8 @@ from typing import Any
 
 import pyslow5
 
+RECORDS_PER_THREAD = 16
+
 
 @functools.lru_cache(maxsize=64)
 def _opened(path: str) -> Any:
@@ -24,6 +26,14 @@ def every_record(path: str) -> Iterator[Any]:
         # pyslow5 stops at a bad record, and carries on after it when asked again.
         yield from _opened(path).seq_reads(aux="all")
         yield None
+
+
+def records_in_threads(path: str, threads: int) -> Iterator[Any]:
+    """Faster, but the library crashes on a record that it cannot decode."""
+    yield from _opened(path).seq_reads_multi(
+        threads=threads, batchsize=RECORDS_PER_THREAD * threads, aux="all"
+    )
+    yield None
 
 
 def read_ids(path: str) -> Iterator[Any]:

@@ -2,10 +2,8 @@
 
 import contextlib
 import functools
-import pickle
+import itertools
 import shutil
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
@@ -16,11 +14,12 @@ import numpy as np
 from hf_genome.errors import InputError
 from hf_genome.io.signal_files.records import UNDECODABLE, Contents, RandomAccess, run_from_tags
 from hf_genome.io.signal_files.slow5_layout import read_header, record_ends
+from hf_genome.io.signal_files.workers import Worker, worker_count
 from hf_genome.signals.read import ReadInfo, RunInfo, SignalRead, to_picoamperes
 
 COUNTING_SECONDS = 2  # The format stores no count, so in a large file it is estimated from the first part.
 
-_DECODER = Path(__file__).with_name("slow5_decoder.py")
+_DECODER = str(Path(__file__).with_name("slow5_decoder.py"))
 
 
 def survey(path: Path) -> Contents:
@@ -41,10 +40,9 @@ def survey(path: Path) -> Contents:
 
 
 def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Generator[SignalRead, None, None]:
-    with path.open("rb") as file, contextlib.closing(_Decoder()) as decoder:
+    with path.open("rb") as file, contextlib.closing(_records(path)) as records:
         groups = read_header(path, file)
         run_of = functools.cache(lambda group, rate: _run(groups[group], rate))
-        records = decoder.ask(path, "every_record", str(path.absolute()))
         for number, (_, record) in enumerate(zip(record_ends(path, file), records, strict=False), 1):
             if record is None or record["read_group"] >= len(groups) or not record["digitisation"]:
                 info = ReadInfo(f"{path.stem}_record_{number}", path, barcode=barcode)
@@ -70,28 +68,16 @@ def _first_sample_rate(path: Path) -> int:
         return next((read.info.run.sample_rate for read in reads if not read.problem), 0)
 
 
-class _Decoder:
-    def __init__(self) -> None:
-        command, pipe = [sys.executable, "-P", str(_DECODER)], subprocess.PIPE
-        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
-
-    def ask(self, path: Path, *request: object) -> Iterator[Any]:
-        """The answers to a request about `path`. The caller knows how many there are."""
-        requests, answers = self._process.stdin, self._process.stdout
-        assert requests is not None and answers is not None
-        try:
-            pickle.dump(request, requests)
-            requests.flush()
-            while True:
-                yield pickle.load(answers)
-        except (EOFError, pickle.UnpicklingError, BrokenPipeError) as error:
-            raise InputError(
-                f"{path}: damaged, as the SLOW5 library crashed on it. Copy it again."
-            ) from error
-
-    def close(self) -> None:
-        with contextlib.suppress(BrokenPipeError), self._process:
-            self._process.kill()
+def _records(path: Path) -> Generator[Any, None, None]:
+    """Decoded by several threads up to the first bad record, and from there one at a time. It never ends."""
+    name, done, threads = str(path.absolute()), 0, worker_count()
+    if threads > 1:
+        with contextlib.closing(Worker(_DECODER)) as decoder, contextlib.suppress(InputError):
+            for record in itertools.takewhile(bool, decoder.ask(path, "records_in_threads", name, threads)):
+                yield record
+                done += 1
+    with contextlib.closing(Worker(_DECODER)) as decoder:
+        yield from itertools.islice(decoder.ask(path, "every_record", name), done, None)
 
 
 class Access(RandomAccess):
@@ -99,7 +85,7 @@ class Access(RandomAccess):
 
     def __init__(self, scratch: Path) -> None:
         super().__init__(scratch)
-        self._decoder, self._links = _Decoder(), dict[Path, str]()
+        self._decoder, self._links = Worker(_DECODER), dict[Path, str]()
 
     def read_ids(self, path: Path) -> list[str]:
         link, index = self.scratch / f"{len(self._links)}{path.suffix.lower()}", Path(f"{path}.idx")
