@@ -40,7 +40,7 @@ def test_triton(triton_device, shape, dtype):
 def launch_every_configuration():
     from hf_genome.kernels.add_norm import gpu
 
-    for width in 128, 256, 384:
+    for width in 64, 128, 256, 384:
         for dtype in torch.float16, torch.bfloat16, torch.float32:
             gpu.add_norm(
                 torch.zeros(3, width), torch.zeros(3, width, dtype=dtype), *torch.zeros(2, width), 1e-5

@@ -20,9 +20,9 @@ def force_kernel(monkeypatch):
 
     launches, launch = [], triton_launch._launch
 
-    def record(kernel, tensors, *args):
+    def record(kernel, tensors, *args, **switches):
         launches.append(tensors)
-        launch(kernel, tensors, *args)
+        launch(kernel, tensors, *args, **switches)
 
     monkeypatch.setattr(triton_launch, "_launch", record)
     monkeypatch.setattr(dispatch, "_suits_sdpa", lambda *args: False)
@@ -178,11 +178,23 @@ def test_nan_stays_in_its_own_sequence(triton_device, launches, function):
         pytest.param([16, 248] * 256, 248, False, id="half padding"),
         pytest.param([16, 248], 248, True, id="small"),
         pytest.param([500, 512] * 256, 512, True, id="nearly full"),
+        pytest.param([31] * 70_000, None, False, id="too many for its grid"),
     ],
 )
 def test_which_batches_go_to_sdpa(lengths, padded_to, suits_sdpa):
     packing = Packing(lengths, "cpu", padded_to)
     assert dispatch._suits_sdpa(packing, packing, heads=8) == suits_sdpa
+
+
+def test_varying_shapes_keep_even_a_small_uniform_batch_from_sdpa(triton_device, monkeypatch):
+    suits_sdpa, launches = dispatch._suits_sdpa, force_kernel(monkeypatch)
+    monkeypatch.setattr(dispatch, "_suits_sdpa", suits_sdpa)
+    packing = Packing([31, 31], triton_device)
+    inputs = [tensor.detach() for tensor in random_inputs(packing, packing)]
+    expected = attention(*inputs, packing)
+    assert not launches
+    torch.testing.assert_close(attention(*inputs, packing, shapes_vary=True), expected)
+    assert launches
 
 
 def test_dropout_drops_weights(triton_device, launches):
@@ -238,18 +250,18 @@ def test_first_use_in_a_gradient_checkpoint(triton_device, launches, first_use):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "result"), [("forward", 3), ("query_backward", 7), ("key_value_backward", 6)]
+    ("spoiled", "result"), [({}, 3), ({"BY_KEYS": False}, 7), ({"BY_KEYS": True}, 8)], ids=str
 )
 def test_a_wrong_kernel_is_reported_and_replaced(
-    triton_device, monkeypatch, caplog, first_use, kernel, result
+    triton_device, monkeypatch, caplog, first_use, spoiled, result
 ):
-    from hf_genome.kernels.attention import triton_kernels, triton_launch
+    from hf_genome.kernels.attention import triton_launch
 
     launch = triton_launch._launch
 
-    def launch_and_spoil(function, tensors, *args):
-        launch(function, tensors, *args)
-        if function is getattr(triton_kernels, kernel):
+    def launch_and_spoil(function, tensors, *args, **switches):
+        launch(function, tensors, *args, **switches)
+        if switches == spoiled:
             tensors[result][-1] += 0.01
 
     monkeypatch.setattr(triton_launch, "_launch", launch_and_spoil)

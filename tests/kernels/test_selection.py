@@ -31,6 +31,25 @@ def test_a_wrong_convolution_kernel_is_reported_and_not_used(unchecked, monkeypa
     assert "convolution kernel failed its check" in caplog.text
 
 
+@pytest.mark.parametrize("wrong", [{"ACTIVATION": 2, "HAS_RESIDUAL": False}, {"SPAN": 128}], ids=str)
+def test_every_compiled_form_of_a_layers_kernels_is_checked(unchecked, monkeypatch, caplog, wrong):
+    from hf_genome.kernels.separable_conv import gpu
+
+    def spoiled(run):
+        def launch(*arguments, **options):
+            run(*arguments, **options)
+            if wrong.items() <= options.items():
+                arguments[2 if "SPAN" in wrong else 5].add_(1)
+
+        return launch
+
+    for kernel in gpu._depthwise, gpu._pointwise:
+        monkeypatch.setattr(kernel, "run", spoiled(kernel.run))
+    layer = SeparableLayer(torch.ones(16, 51), torch.eye(16), torch.zeros(16), "swish")
+    assert type(separable_conv(layer, DEVICE, "float16")).__name__ == "ReferenceSeparableConv"
+    assert "AssertionError" in caplog.text
+
+
 def test_a_search_that_does_not_compile_is_reported_once_and_not_used(unchecked, monkeypatch, caplog):
     from hf_genome.kernels.beam_search import gpu
 

@@ -120,7 +120,8 @@ def test_a_buffer_is_recycled_only_when_its_last_view_is_gone():
 def launch_every_configuration():
     from hf_genome.kernels.separable_conv.gpu import TritonSeparableConv
 
-    shapes = [(5, 0, "swish"), (51, 464, "swish"), (87, 0, "relu"), (123, 464, "relu"), (None, 0, "identity")]
+    shapes = [(5, 0, "swish"), (51, 464, "swish"), (87, 0, "relu"), (123, 464, "relu")]
+    shapes += [(None, 0, "identity"), (None, 464, "identity")]
     for dtype in torch.float16, torch.bfloat16:
         for width, residuals, activation in shapes:
             layer, x, keep, residual = make_case(width, 464, residuals, 464, 1024, activation)

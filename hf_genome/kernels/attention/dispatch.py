@@ -17,6 +17,7 @@ TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 _FEWEST_PADDED_SCORES = 2**24
 _FULLEST_PADDED_BATCH = 0.75
 _MOST_NUMBA_KEYS = 256
+_MOST_SDPA_SEQUENCES = 65_535  # Its CUDA kernels give the batch a grid axis that is no longer.
 
 
 def attention(
@@ -28,6 +29,7 @@ def attention(
     *,
     scale: float | None = None,
     dropout: float = 0.0,
+    shapes_vary: bool = False,
 ) -> Tensor:
     """Let each sequence of queries attend to the whole of its own sequence of keys.
 
@@ -37,6 +39,8 @@ def attention(
         keys: the same as `queries` unless given.
         scale: multiplies the scores; head_size ** -0.5 unless given.
         dropout: the probability of dropping an attention weight.
+        shapes_vary: whether nearly every call brings a new number of sequences. The kernel then takes even
+            what suits SDPA, whose cuDNN backend builds a plan for each new shape.
 
     Returns:
         [queries.rows, heads, head_size], contiguous.
@@ -48,7 +52,7 @@ def attention(
     with_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (query, key, value))
 
     covered = not dropout and _is_covered(query, key, value)
-    if covered and not _suits_sdpa(queries, keys, heads):
+    if covered and (shapes_vary or not _suits_sdpa(queries, keys, heads)):
         tilings = choose_tilings(query.dtype, head_size, queries.rows / queries.count)
         variant = query.dtype, head_size, tilings, with_gradients
         if use_triton("attention", _self_check, query.device, *variant):
@@ -83,14 +87,15 @@ def _is_covered(query: Tensor, key: Tensor, value: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return False  # A trace would not record the launch.
     dtype, device_type = query.dtype, query.device.type
-    if torch.is_autocast_enabled(device_type) and dtype != torch.get_autocast_dtype(device_type):
+    is_autocast = torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
+    if is_autocast and dtype != torch.get_autocast_dtype(device_type):
         return False  # SDPA casts its inputs.
     return query.shape[2] in HEAD_SIZES and dtype in TOLERANCES and dtype == key.dtype == value.dtype
 
 
 def _suits_sdpa(queries: Packing, keys: Packing, heads: int) -> bool:
     """Whether SDPA can take the batch as it lies, and the kernel has too little padding to skip."""
-    if not (queries.is_rectangular and keys.is_rectangular):
+    if not (queries.is_rectangular and keys.is_rectangular) or queries.count > _MOST_SDPA_SEQUENCES:
         return False
     scores = queries.rows * keys.width * heads
     return scores < _FEWEST_PADDED_SCORES or keys.mean_length > _FULLEST_PADDED_BATCH * keys.width

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from hf_genome.kernels.transfer import upload
+
 
 class Packing:
     """Sequences laid end to end or, given `padded_to`, each padded on the right to that many rows.
@@ -42,7 +44,7 @@ class Packing:
         table[0].cumsum_(0)
         table[1, :-1] = lengths
         self.rows = int(table[0, -1])
-        table = table.to(device, non_blocking=True)
+        table = upload(table, device)
         self.offsets, self.lengths = table[0], table[1, :-1]
         self.device = table.device
         self._maps: tuple[Tensor, Tensor] | None = None

@@ -119,54 +119,20 @@ def forward(
 
 
 @_kernel
-def query_backward(
+def backward(
     query: tensor, key: tensor, value: tensor, output: tensor, log_sums: tensor,
-    output_grad: tensor, mean_grads: tensor, query_grad: tensor,
+    output_grad: tensor, mean_grads: tensor, query_grad: tensor, key_grad: tensor, value_grad: tensor,
     query_row_stride: tensor, query_head_stride: tensor, key_row_stride: tensor, key_head_stride: tensor,
     value_row_stride: tensor, value_head_stride: tensor,
     query_offsets: tensor, key_offsets: tensor, key_lengths: tensor, heads: tensor, splits: tensor,
     scale: tensor, HEAD: constexpr, COLUMNS: constexpr, QUERY_TILE: constexpr, KEY_TILE: constexpr,
+    BY_KEYS: constexpr,
 ) -> None:
-    """Also fills `mean_grads`, the weighted mean gradient of each query's weights, for the keys' pass."""
-    head, split, first_query, query_rows, first_key, _, key_length = _find_work(
-        query_offsets, key_offsets, key_lengths, heads, splits
-    )
-    query_view = _view(query, first_query, head, query_row_stride, query_head_stride)
-    key_view = _view(key, first_key, head, key_row_stride, key_head_stride)
-    value_view = _view(value, first_key, head, value_row_stride, value_head_stride)
-    output_view = _dense_view(output, first_query, head, heads, HEAD)
-    output_grad_view = _dense_view(output_grad, first_query, head, heads, HEAD)
-    query_grad_view = _dense_view(query_grad, first_query, head, heads, HEAD)
+    """Two passes, so that no two programs add to one gradient.
 
-    for query_start in range(split * QUERY_TILE, query_rows, splits * QUERY_TILE):
-        queries = query_start + tl.arange(0, QUERY_TILE)
-        per_query = first_query * heads + head * query_rows + queries
-        q = _load(query_view, queries, query_rows, HEAD, COLUMNS)
-        out = _load(output_view, queries, query_rows, HEAD, COLUMNS)
-        out_grad = _load(output_grad_view, queries, query_rows, HEAD, COLUMNS)
-        log_sum = tl.load(log_sums + per_query, queries < query_rows, other=0.0)
-        mean_grad = tl.sum(out.to(tl.float32) * out_grad.to(tl.float32), 1)
-        tl.store(mean_grads + per_query, mean_grad, queries < query_rows)
-        q_grad = tl.zeros((QUERY_TILE, COLUMNS), tl.float32)
-        for key_start in range(0, key_length, KEY_TILE):
-            keys = key_start + tl.arange(0, KEY_TILE)
-            k = _load(key_view, keys, key_length, HEAD, COLUMNS)
-            v = _load(value_view, keys, key_length, HEAD, COLUMNS)
-            weights = tl.exp2(_scores(q, k, scale, keys[None, :] < key_length) - log_sum[:, None])
-            score_grads = weights * (_multiply(out_grad, tl.trans(v)) - mean_grad[:, None])
-            q_grad = _multiply(score_grads, k, q_grad)
-        _store(query_grad_view, queries, query_rows, q_grad * scale, HEAD)
-
-
-@_kernel
-def key_value_backward(
-    query: tensor, key: tensor, value: tensor, log_sums: tensor,
-    output_grad: tensor, mean_grads: tensor, key_grad: tensor, value_grad: tensor,
-    query_row_stride: tensor, query_head_stride: tensor, key_row_stride: tensor, key_head_stride: tensor,
-    value_row_stride: tensor, value_head_stride: tensor,
-    query_offsets: tensor, key_offsets: tensor, key_lengths: tensor, heads: tensor, splits: tensor,
-    scale: tensor, HEAD: constexpr, COLUMNS: constexpr, QUERY_TILE: constexpr, KEY_TILE: constexpr,
-) -> None:
+    The first goes by queries. It gives their gradient and `mean_grads`, the weighted mean gradient of each
+    query's weights. The second goes by keys, and gives the gradients of keys and values.
+    """
     head, split, first_query, query_rows, first_key, key_rows, key_length = _find_work(
         query_offsets, key_offsets, key_lengths, heads, splits
     )
@@ -174,27 +140,49 @@ def key_value_backward(
     key_view = _view(key, first_key, head, key_row_stride, key_head_stride)
     value_view = _view(value, first_key, head, value_row_stride, value_head_stride)
     output_grad_view = _dense_view(output_grad, first_query, head, heads, HEAD)
-    key_grad_view = _dense_view(key_grad, first_key, head, heads, HEAD)
-    value_grad_view = _dense_view(value_grad, first_key, head, heads, HEAD)
 
-    for key_start in range(split * KEY_TILE, key_rows, splits * KEY_TILE):
-        keys = key_start + tl.arange(0, KEY_TILE)
-        k = _load(key_view, keys, key_length, HEAD, COLUMNS)
-        v = _load(value_view, keys, key_length, HEAD, COLUMNS)
-        k_grad = tl.zeros((KEY_TILE, COLUMNS), tl.float32)
-        v_grad = tl.zeros((KEY_TILE, COLUMNS), tl.float32)
-        # A tile of padding needs only its zeros written.
-        for query_start in range(0, tl.where(key_start < key_length, query_rows, 0), QUERY_TILE):
+    if not BY_KEYS:
+        output_view = _dense_view(output, first_query, head, heads, HEAD)
+        query_grad_view = _dense_view(query_grad, first_query, head, heads, HEAD)
+        for query_start in range(split * QUERY_TILE, query_rows, splits * QUERY_TILE):
             queries = query_start + tl.arange(0, QUERY_TILE)
             per_query = first_query * heads + head * query_rows + queries
             q = _load(query_view, queries, query_rows, HEAD, COLUMNS)
+            out = _load(output_view, queries, query_rows, HEAD, COLUMNS)
             out_grad = _load(output_grad_view, queries, query_rows, HEAD, COLUMNS)
             log_sum = tl.load(log_sums + per_query, queries < query_rows, other=0.0)
-            mean_grad = tl.load(mean_grads + per_query, queries < query_rows, other=0.0)
-            weights = tl.exp2(_scores(k, q, scale, keys[:, None] < key_length) - log_sum[None, :])
-            v_grad = _multiply(weights, out_grad, v_grad)
-            score_grads = weights * (_multiply(v, tl.trans(out_grad)) - mean_grad[None, :])
-            k_grad = _multiply(score_grads, q, k_grad)
-        _store(key_grad_view, keys, key_rows, k_grad * scale, HEAD)
-        _store(value_grad_view, keys, key_rows, v_grad, HEAD)
+            mean_grad = tl.sum(out.to(tl.float32) * out_grad.to(tl.float32), 1)
+            tl.store(mean_grads + per_query, mean_grad, queries < query_rows)
+            q_grad = tl.zeros((QUERY_TILE, COLUMNS), tl.float32)
+            for key_start in range(0, key_length, KEY_TILE):
+                keys = key_start + tl.arange(0, KEY_TILE)
+                k = _load(key_view, keys, key_length, HEAD, COLUMNS)
+                v = _load(value_view, keys, key_length, HEAD, COLUMNS)
+                weights = tl.exp2(_scores(q, k, scale, keys[None, :] < key_length) - log_sum[:, None])
+                score_grads = weights * (_multiply(out_grad, tl.trans(v)) - mean_grad[:, None])
+                q_grad = _multiply(score_grads, k, q_grad)
+            _store(query_grad_view, queries, query_rows, q_grad * scale, HEAD)
+    else:
+        key_grad_view = _dense_view(key_grad, first_key, head, heads, HEAD)
+        value_grad_view = _dense_view(value_grad, first_key, head, heads, HEAD)
+        for key_start in range(split * KEY_TILE, key_rows, splits * KEY_TILE):
+            keys = key_start + tl.arange(0, KEY_TILE)
+            k = _load(key_view, keys, key_length, HEAD, COLUMNS)
+            v = _load(value_view, keys, key_length, HEAD, COLUMNS)
+            k_grad = tl.zeros((KEY_TILE, COLUMNS), tl.float32)
+            v_grad = tl.zeros((KEY_TILE, COLUMNS), tl.float32)
+            # A tile of padding needs only its zeros written.
+            for query_start in range(0, tl.where(key_start < key_length, query_rows, 0), QUERY_TILE):
+                queries = query_start + tl.arange(0, QUERY_TILE)
+                per_query = first_query * heads + head * query_rows + queries
+                q = _load(query_view, queries, query_rows, HEAD, COLUMNS)
+                out_grad = _load(output_grad_view, queries, query_rows, HEAD, COLUMNS)
+                log_sum = tl.load(log_sums + per_query, queries < query_rows, other=0.0)
+                mean_grad = tl.load(mean_grads + per_query, queries < query_rows, other=0.0)
+                weights = tl.exp2(_scores(k, q, scale, keys[:, None] < key_length) - log_sum[None, :])
+                v_grad = _multiply(weights, out_grad, v_grad)
+                score_grads = weights * (_multiply(v, tl.trans(out_grad)) - mean_grad[None, :])
+                k_grad = _multiply(score_grads, q, k_grad)
+            _store(key_grad_view, keys, key_rows, k_grad * scale, HEAD)
+            _store(value_grad_view, keys, key_rows, v_grad, HEAD)
 # fmt: on

@@ -39,16 +39,11 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         *inputs, output, log_sums = ctx.saved_tensors
         plan = ctx.plan
-        query_grad, key_grad, value_grad = (tensor.new_empty(tensor.shape) for tensor in inputs)
-        shared = log_sums, _addressable(output_grad.contiguous(), plan.queries), torch.empty_like(log_sums)
-
-        tiling = plan.tilings.query_backward
-        tensors = *inputs, output, *shared, query_grad
-        _launch(triton_kernels.query_backward, tensors, plan, tiling, plan.queries.rows / tiling.queries)
-
-        tiling = plan.tilings.key_value_backward
-        tensors = *inputs, *shared, key_grad, value_grad
-        _launch(triton_kernels.key_value_backward, tensors, plan, tiling, plan.keys.rows / tiling.keys)
+        query_grad, key_grad, value_grad = grads = [tensor.new_empty(tensor.shape) for tensor in inputs]
+        output_grad = _addressable(output_grad.contiguous(), plan.queries)
+        tensors = *inputs, output, log_sums, output_grad, torch.empty_like(log_sums), *grads
+        _launch(triton_kernels.backward, tensors, plan, plan.tilings.query_backward, BY_KEYS=False)
+        _launch(triton_kernels.backward, tensors, plan, plan.tilings.key_value_backward, BY_KEYS=True)
         return query_grad, key_grad, value_grad, None
 
 
@@ -56,9 +51,7 @@ def _forward(query: Tensor, key: Tensor, value: Tensor, plan: Plan) -> tuple[Ten
     """The output, and the logarithm of each softmax's denominator."""
     output = query.new_empty(query.shape)
     log_sums = query.new_empty(query.shape[:2].numel(), dtype=torch.float32)
-    tiling = plan.tilings.forward
-    tensors = query, key, value, output, log_sums
-    _launch(triton_kernels.forward, tensors, plan, tiling, plan.queries.rows / tiling.queries)
+    _launch(triton_kernels.forward, (query, key, value, output, log_sums), plan, plan.tilings.forward)
     return output, log_sums
 
 
@@ -71,9 +64,10 @@ def _addressable(tensor: Tensor, packing: Packing) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-def _launch(kernel: Any, tensors: tuple, plan: Plan, tiling: Tiling, tiles: float) -> None:
-    """`tensors` starts with the query, key and value. `tiles` is the work in one head of the whole batch."""
-    splits = math.ceil(tiles / plan.queries.count / tiling.turns)
+def _launch(kernel: Any, tensors: tuple, plan: Plan, tiling: Tiling, **switches: bool) -> None:
+    """`tensors` starts with the query, key and value. Each tile of a mean sequence gets a program."""
+    tiles = plan.keys.rows / tiling.keys if switches.get("BY_KEYS") else plan.queries.rows / tiling.queries
+    splits = math.ceil(tiles / plan.queries.count)
     _, heads, head_size = tensors[0].shape
     strides = [stride // _VECTOR for tensor in tensors[:3] for stride in tensor.stride()[:2]]
     with torch.cuda.device_of(tensors[0]):
@@ -85,6 +79,7 @@ def _launch(kernel: Any, tensors: tuple, plan: Plan, tiling: Tiling, tiles: floa
             COLUMNS=tile_width(head_size),
             QUERY_TILE=tiling.queries,
             KEY_TILE=tiling.keys,
+            **switches,
             num_warps=tiling.warps,
             num_stages=tiling.stages,
         )

@@ -25,7 +25,7 @@ def separable_conv(layer: SeparableLayer, device: torch.device, precision: str) 
         return lambda x, keep, residual=None: activation(linear(x, keep, residual))
 
     dtype = ACTIVATION_DTYPES[precision]
-    if precision in ("float16", "bfloat16") and use_triton("convolution", _self_check, device, dtype):
+    if precision in ("float16", "bfloat16") and _triton_is_right(layer, device, dtype):
         from hf_genome.kernels.separable_conv.gpu import TritonSeparableConv
 
         return TritonSeparableConv(layer, device, dtype)
@@ -36,7 +36,15 @@ def separable_conv(layer: SeparableLayer, device: torch.device, precision: str) 
     return ReferenceSeparableConv(layer, device, dtype)
 
 
-def _self_check(device: torch.device, dtype: torch.dtype) -> None:
+def _triton_is_right(layer: SeparableLayer, device: torch.device, dtype: torch.dtype) -> bool:
+    """The pointwise kernel is compiled for each activation, and the depthwise one by width."""
+    widths = [None] if layer.taps is None else [None, layer.taps.shape[1]]
+    return all(
+        use_triton("convolution", _self_check, device, dtype, width, layer.activation) for width in widths
+    )
+
+
+def _self_check(device: torch.device, dtype: torch.dtype, width: int | None, activation: str) -> None:
     from hf_genome.kernels.separable_conv.gpu import TritonSeparableConv
 
     generator = torch.Generator().manual_seed(0)
@@ -44,12 +52,15 @@ def _self_check(device: torch.device, dtype: torch.dtype) -> None:
     def random(*shape: int) -> torch.Tensor:
         return torch.randn(shape, generator=generator)
 
-    # Between them, these layers reach every branch of both kernels.
-    for width, residual_channels, activation in (123, 16, "swish"), (5, 0, "relu"), (9, 0, "identity"):
-        layer = SeparableLayer(
-            random(16, width) / width**0.5, random(32, 16 + residual_channels) / 4, random(32), activation
+    # Channels in, of the residual and out. Many fill the pointwise kernel's pipeline and more than one tile.
+    shapes = [(272, 0, 144), (80, 272, 16)] if width is None else [(16, 0, 16)]
+    for inputs, residual_channels, outputs in shapes:
+        taps, columns = (
+            None if width is None else random(inputs, width) / width**0.5,
+            inputs + residual_channels,
         )
-        x, keep = random(16, 400).to(dtype), random(400) > -1
+        layer = SeparableLayer(taps, random(outputs, columns) / columns**0.5, random(outputs), activation)
+        x, keep = random(inputs, 400).to(dtype), random(400) > -1
         residual = random(residual_channels, 400).to(dtype) if residual_channels else None
         twin = ReferenceSeparableConv(layer, torch.device("cpu"), torch.float32)
         expected = twin(x.float(), keep, None if residual is None else residual.float())

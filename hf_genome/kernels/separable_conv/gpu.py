@@ -95,7 +95,7 @@ def _accumulate(  # type: ignore[no-untyped-def]
         right = tl.load(values, has_frame & (steps[:, None] < channels - done), 0.0)
         total = tl.dot(left, right, total)
         weights += STEP
-        values += STEP * frames
+        values += STEP * tl.cast(frames, tl.int64)
     return total
 
 

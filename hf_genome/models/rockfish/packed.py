@@ -12,6 +12,7 @@ from hf_genome.kernels.add_norm import add_norm
 from hf_genome.kernels.attention import Packing, attention
 from hf_genome.kernels.linear import linear
 from hf_genome.kernels.precision import ACTIVATION_DTYPES
+from hf_genome.kernels.transfer import upload
 from hf_genome.models.rockfish.layers import Attention, Layer, absolute_positions
 from hf_genome.models.rockfish.modeling import RockfishModel
 from hf_genome.signals.windows import Windows
@@ -51,7 +52,7 @@ class _PackedAttention:
     def __call__(self, x: Tensor, memory: Tensor, queries: Packing, keys: Packing) -> Tensor:
         key, value = self.key_and_value(memory).view(len(memory), 2, self.heads, -1).unbind(1)
         query = self.query(x).view(len(x), self.heads, -1)
-        return self.output(attention(query, key, value, queries, keys).view(x.shape))
+        return self.output(attention(query, key, value, queries, keys, shapes_vary=True).view(x.shape))
 
 
 class _PackedLayer:
@@ -105,9 +106,7 @@ class PackedRockfish:
         )
         arrays = windows.bases, windows.blocks, block_index, windows.reference_index, windows.query_index
         largest = max(int(array.max()) for array in arrays[2:])
-        codes, blocks, *indices = (
-            torch.from_numpy(array).to(self.device, non_blocking=True) for array in arrays
-        )
+        codes, blocks, *indices = (upload(torch.from_numpy(array), self.device) for array in arrays)
         signal, bases, centres = (
             Packing(torch.from_numpy(lengths), self.device)
             for lengths in (windows.lengths, np.full(count, window_bases), np.ones(count, np.int64))
