@@ -22,8 +22,6 @@ lint: $(INSTALLED)
 
 # Uses the active environment, whose torch suits the card, and so needs no network.
 gpu-check:
-	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no CUDA device.')"
-	$(PYTHON) -m pytest -q -m "gpu or triton" tests/kernels tests/models tests/inference
 	$(PYTHON) -m benchmarks.gpu_check $(ARGS)
 
 $(INSTALLED): pyproject.toml constraints.txt

@@ -1,8 +1,9 @@
-"""Beam search alone, beside fast-ctc-decode: on one thread, and on a GPU against every core.
+"""Beam search alone, beside fast-ctc-decode: on one thread or, for `gpu_check`, on a GPU against every core.
 
 python -m benchmarks.beam_search --model bonito-v2 --reads READS --reference GENOME.fa
 """
 
+import functools
 import multiprocessing
 import os
 import time
@@ -13,8 +14,10 @@ import fast_ctc_decode
 import numpy as np
 import torch
 
-from benchmarks.inputs import model_and_reads_arguments, simulated_probabilities, source_signals
+from benchmarks.gpu_timing import sized
+from benchmarks.inputs import model_and_reads_arguments, source_signals
 from benchmarks.table import machine, row, table
+from hf_genome.checkpoints import DEFAULT_BASECALLER
 from hf_genome.dna import CTC_LABELS
 from hf_genome.inference.checkpoints import load_basecaller
 from hf_genome.inference.runtime import Runtime
@@ -27,15 +30,15 @@ GPU_FRAMES = 4_000_000
 _forked_reads: list[np.ndarray] = []  # Workers inherit these, so that the peer pays for no copying.
 
 
-def posteriors(model: str | None, reads: Path | None) -> list[np.ndarray]:
-    """The model's probabilities for each read, or simulated ones if there is no model."""
-    signals = source_signals(reads)
-    if model is None:
-        return [simulated_probabilities(len(signal) // 3, seed) for seed, signal in enumerate(signals)]
-    runtime, (weights, extractor) = Runtime.choose(), load_basecaller(model)
+@functools.cache
+def posteriors(
+    model: str | None, reads: Path | None, device: str, count: int | None = None
+) -> list[np.ndarray]:
+    """The probabilities that the model, or else the shipped one, gives each read."""
+    runtime, (weights, extractor) = Runtime.choose(device), load_basecaller(model or DEFAULT_BASECALLER)
     network = FoldedQuartzNet(weights, runtime.device, runtime.precision)
     results = []
-    for signal in signals:
+    for signal in source_signals(reads, count):
         [(start, stop)], length = network.geometry.lay_out([len(signal)])
         packed = torch.full((length,), torch.nan)
         packed[start:stop] = torch.from_numpy(extractor.scaling(signal).apply(signal))
@@ -76,27 +79,34 @@ def _peer_by_index(index: int, width: int) -> str:
     return peer(_forked_reads[index], width)
 
 
-def measure(reads: list[np.ndarray], device: str, reference: Path | None = None) -> list[dict]:
-    cores = 1 if device == "cpu" else len(os.sched_getaffinity(0))
-    copies = 1 if device == "cpu" else -(-GPU_FRAMES // sum(map(len, reads)))
-    _forked_reads[:] = sorted(reads * copies, key=len, reverse=True)
-    frames, rows = sum(map(len, _forked_reads)), []
-    with multiprocessing.get_context("fork").Pool(cores) as pool:
-        for width in WIDTHS:
-            jobs = [(index, width) for index in range(len(_forked_reads))]
-            if cores == 1:
-                peer_time, theirs = fastest(lambda jobs=jobs: [_peer_by_index(*job) for job in jobs])
-            else:
-                peer_time, theirs = fastest(lambda jobs=jobs: pool.starmap(_peer_by_index, jobs, 1))
-            our_time, calls = fastest(ours(_forked_reads, width, device))
-            baseline = f"fast-ctc-decode, {cores} core{'s' * (cores > 1)}"
-            rates = frames / peer_time / 1e6, frames / our_time / 1e6
-            rows.append(row(f"beam search, width {width}, {device}", baseline, "million frames/s", *rates))
-            same = sum(map(str.__eq__, calls, theirs))
-            print(f"width {width}, {device}: {same} of {len(calls)} sequences are the same as the peer's")
-            if reference is not None:
-                print(f"  identity: peer {_identity(theirs, reference)}; ours {_identity(calls, reference)}")
-    return rows
+def measure(reads: list[np.ndarray], width: int, device: str, cores: int, reference: Path | None) -> dict:
+    _forked_reads[:] = sorted(reads, key=len, reverse=True)
+    jobs = [(index, width) for index in range(len(reads))]
+    if cores == 1:
+        peer_time, theirs = fastest(lambda: [_peer_by_index(*job) for job in jobs])
+    else:
+        with multiprocessing.get_context("fork").Pool(cores) as pool:
+            peer_time, theirs = fastest(lambda: pool.starmap(_peer_by_index, jobs, 1))
+    our_time, calls = fastest(ours(_forked_reads, width, device))
+    same = sum(map(str.__eq__, calls, theirs))
+    print(f"width {width}, {device}: {same} of {len(calls)} sequences are the same as the peer's")
+    if reference is not None:
+        print(f"  identity: peer {_identity(theirs, reference)}; ours {_identity(calls, reference)}")
+    rates = (sum(map(len, reads)) / seconds / 1e6 for seconds in (peer_time, our_time))
+    baseline = f"fast-ctc-decode, {cores} core{'s' * (cores > 1)}"
+    return row(f"beam search, width {width}, {device}", baseline, "million frames/s", *rates)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def against_every_core(
+    device: str, width: int, model: str | None, reads: Path | None, reference: Path | None
+) -> list[dict]:
+    scored = posteriors(model, reads, device, sized(device, None, 1))
+    copies = -(-sized(device, GPU_FRAMES, 1) // sum(map(len, scored)))
+    return [measure(scored * copies, width, device, usable_cores(), reference)]
 
 
 def _identity(calls: list[str], reference: Path) -> str:
@@ -110,7 +120,6 @@ def _identity(calls: list[str], reference: Path) -> str:
 if __name__ == "__main__":
     arguments = model_and_reads_arguments(__doc__)
     print(machine())
-    scored = posteriors(arguments.model, arguments.reads)
+    scored = posteriors(arguments.model, arguments.reads, "auto")
     torch.set_num_threads(1)
-    devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-    print(table(entry for device in devices for entry in measure(scored, device, arguments.reference)))
+    print(table(measure(scored, width, "cpu", 1, arguments.reference) for width in WIDTHS))

@@ -11,7 +11,12 @@ import numpy as np
 import torch
 
 from hf_genome import QuartzNetConfig, QuartzNetFeatureExtractor, QuartzNetForCTC, read_signals
+from hf_genome.data.profile import Profile
+from hf_genome.data.simulator import Simulator
+from hf_genome.dna import decode
 from hf_genome.signals.read import ReadInfo, RunInfo
+
+GENOME_BASES = 500_000
 
 # Channels, repeats and kernel width of Bonito v2's residual blocks.
 _V2_RESIDUAL_BLOCKS = (424, 2, 115), (464, 7, 5), (456, 4, 123), (440, 9, 9), (280, 6, 31)
@@ -82,12 +87,30 @@ def write_pod5(path: Path, signals: Iterable[np.ndarray], first_id: int = 0, **r
     return path
 
 
-def source_signals(reads: Path | None) -> list[np.ndarray]:
-    """The signals under `reads`, or else simulated ones with lengths like those of a ligation run."""
+def _genome() -> np.ndarray:
+    return np.random.default_rng(0).integers(0, 4, GENOME_BASES, np.uint8)
+
+
+def write_genome(path: Path) -> Path:
+    """The random genome of the reads that `source_signals` simulates."""
+    path.write_text(f">random\n{decode(_genome())}\n")
+    return path
+
+
+def source_signals(reads: Path | None, count: int | None = None) -> list[np.ndarray]:
+    """The signals under `reads`, or else R9.4.1 reads from the package's simulator.
+
+    Their lengths are like those of a ligation run, but for a short first one.
+    """
     if reads is not None:
-        return [read.signal for read in read_signals(reads, max_reads=500)]
-    lengths = np.random.default_rng(0).lognormal(np.log(50_000), 1, 60).astype(int)
-    return [simulated_signal(length, seed) for seed, length in enumerate(lengths)]
+        return [read.signal for read in read_signals(reads, max_reads=count or 500)]
+    random, profile, genome, signals = np.random.default_rng(0), Profile.load(), _genome(), []
+    simulator = Simulator(profile, profile.levels)
+    for number in range(count or 60):
+        length = int(random.lognormal(np.log(5500), 1)) if number else 2000
+        codes = genome[random.integers(GENOME_BASES - length) :][:length]
+        signals.append(simulator.read(random, codes, np.zeros(length, bool)).signal)
+    return signals
 
 
 def repeated(signals: list[np.ndarray], samples: int, amplicons: bool = False) -> Iterator[np.ndarray]:
@@ -103,9 +126,13 @@ def repeated(signals: list[np.ndarray], samples: int, amplicons: bool = False) -
         yield signal
 
 
-def model_and_reads_arguments(description: str) -> argparse.Namespace:
+def model_and_reads_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--model", help="a checkpoint (default: random weights of Bonito v2's shape)")
+    parser.add_argument("--model", help="a basecaller's checkpoint")
     parser.add_argument("--reads", type=Path, help="R9.4.1 signal files (default: simulated reads)")
     parser.add_argument("--reference", type=Path, help="the reads' genome, to report identity as well")
-    return parser.parse_args()
+    return parser
+
+
+def model_and_reads_arguments(description: str) -> argparse.Namespace:
+    return model_and_reads_parser(description).parse_args()
