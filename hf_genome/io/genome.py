@@ -14,10 +14,9 @@ import pysam
 
 from hf_genome.errors import InputError
 from hf_genome.io.alignments import silence_htslib
+from hf_genome.io.contigs import contig_hint, list_contigs
 from hf_genome.io.output import naming_write_errors
 from hf_genome.io.sequences import read_sequences
-
-NAMES_SHOWN = 3
 
 
 class Genome:
@@ -51,28 +50,16 @@ class Genome:
     def check_contigs(self, header_lengths: Mapping[str, int], source: Path) -> None:
         """Refuse a `source` whose contigs are not all here, at the same lengths."""
         if missing := [name for name in header_lengths if name not in self.lengths]:
-            respelt = (
-                f"{other} for {name}"
-                for name in missing
-                for other in (f"chr{name}", name.removeprefix("chr"))
-                if other in self.lengths
-            )
-            present = next(respelt, _listed(list(self.lengths)))
-            fault = f"lacks {_listed(missing)} of {source}; it has {present}"
+            fault = f"lacks {list_contigs(missing)} of {source}; it has {contig_hint(missing, self.lengths)}"
         elif differing := [
             f"{name} ({self.lengths[name]:,} bases against {length:,})"
             for name, length in header_lengths.items()
             if self.lengths[name] != length
         ]:
-            fault = f"differs from {source} in the length of {_listed(differing)}"
+            fault = f"differs from {source} in the length of {list_contigs(differing)}"
         else:
             return
         raise InputError(f"{self.path}: {fault}. Give the FASTA that the reads were aligned to.")
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return f"contig{'s' * (len(names) > 1)} {', '.join(names[:NAMES_SHOWN])}{more}"
 
 
 def _open_indexed(path: Path, folder: Path) -> pysam.FastaFile:

@@ -11,6 +11,7 @@ import numpy as np
 from hf_genome.dna import IUPAC, reverse_complement
 from hf_genome.errors import InputError
 from hf_genome.io.bedmethyl import BOTH_STRANDS, MINUS, PLUS
+from hf_genome.io.contigs import other_spelling
 from hf_genome.io.genome import Genome
 from hf_genome.io.methylation_counts import UNKNOWN_STRAND, CountsTable, SiteCounts
 
@@ -78,10 +79,8 @@ class MethylationTruth:
     def _length(self, contig: str) -> int:
         """0 for a contig that the reference lacks, such as a spike-in."""
         lengths = self._genome.lengths
-        if contig not in lengths:
-            for other in f"chr{contig}", contig.removeprefix("chr"):
-                if other in lengths:
-                    raise self._other_names(contig, other)
+        if contig not in lengths and (other := other_spelling(contig, lengths)):
+            raise self._other_names(contig, other)
         return lengths.get(contig, 0)
 
     def _other_names(self, own: str, other: str) -> InputError:

@@ -12,6 +12,7 @@ from hf_genome.io.alignments import read_records
 from hf_genome.io.text import read_lines
 
 TITLE_LINES = 10  # This many lines may stand above the first record.
+ALIGNMENT_SUFFIXES = ".sam", ".sam.gz", ".bam", ".ubam"
 
 
 class SequenceRecord(NamedTuple):
@@ -22,12 +23,19 @@ class SequenceRecord(NamedTuple):
     qualities: np.ndarray | None = None
 
 
+HeadedRecord = tuple[int, str, SequenceRecord]  # With its header's line number and text.
+
+
 def read_sequences(path: Path) -> Iterator[SequenceRecord]:
     """Of an aligned file, this gives each read once."""
-    if path.name.lower().endswith((".sam", ".sam.gz", ".bam", ".ubam")):
+    if path.name.lower().endswith(ALIGNMENT_SUFFIXES):
         yield from _read_alignments(path)
-        return
-    lines = read_lines(path)
+    else:
+        yield from (record for _, _, record in parse_records(path, read_lines(path)))
+
+
+def parse_records(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[HeadedRecord]:
+    """FASTA or FASTQ."""
     for first in itertools.islice(lines, TITLE_LINES + 1):
         if first[1][0] in ">@":
             read = _read_fasta if first[1][0] == ">" else _read_fastq
@@ -47,18 +55,18 @@ def _bases(path: Path, number: int, line: str) -> str:
     return line.upper()
 
 
-def _read_fasta(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[SequenceRecord]:
-    name, parts = _name(next(lines)[1]), list[str]()
+def _read_fasta(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[HeadedRecord]:
+    (first, header), parts = next(lines), list[str]()
     for number, line in lines:
         if line[0] == ">":
-            yield SequenceRecord(name, "".join(parts))
-            name, parts = _name(line), []
+            yield first, header, SequenceRecord(_name(header), "".join(parts))
+            first, header, parts = number, line, []
         else:
             parts.append(_bases(path, number, line))
-    yield SequenceRecord(name, "".join(parts))
+    yield first, header, SequenceRecord(_name(header), "".join(parts))
 
 
-def _read_fastq(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[SequenceRecord]:
+def _read_fastq(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[HeadedRecord]:
     for number, header in lines:
         if header[0] != "@":
             raise InputError(f"{path}: line {number} should start a FASTQ record with '@'.")
@@ -75,7 +83,7 @@ def _read_fastq(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[Sequen
                 f"{path}: the record at line {number} lacks a quality for each of its {len(sequence)} bases. "
                 "The file is truncated or damaged."
             )
-        yield SequenceRecord(_name(header), sequence, qualities)
+        yield number, header, SequenceRecord(_name(header), sequence, qualities)
 
 
 def _read_alignments(path: Path) -> Iterator[SequenceRecord]:
