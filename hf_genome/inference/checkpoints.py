@@ -32,11 +32,12 @@ def load_extractor(name: str, model_type: str, extractor_class: type[Extractor])
         return extractor_class.from_pretrained(name)
 
 
-def load_model(name: str, model_class: type[Model]) -> Model:
+def load_model(name: str, model_class: type[Model], may_lack: tuple[str, ...] = ()) -> Model:
+    """Weights whose names start with one of `may_lack` are random if the checkpoint has none."""
     name = resolve_model(name)
     with naming_load_errors(name):
         model, report = model_class.from_pretrained(name, output_loading_info=True)
-    refuse_missing_weights(name, report["missing_keys"])
+    refuse_missing_weights(name, [key for key in report["missing_keys"] if not key.startswith(may_lack)])
     return model
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import os
 import shutil
 import tempfile
 import threading
@@ -9,6 +10,7 @@ import weakref
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pysam
 
@@ -20,19 +22,27 @@ from hf_genome.io.sequences import read_sequences
 
 
 class Genome:
-    """Bases stay on disk. Whatever index or copy that needs is made in the temporary folder."""
+    """Bases stay on disk. Whatever index or copy that needs is made in the temporary folder.
 
-    def __init__(self, path: Path) -> None:
+    `unpack` copies even a bgzip file, in which each short fetch would inflate a whole block.
+    Threads and child processes may share a genome, for as long as the process that opened it keeps it.
+    """
+
+    def __init__(self, path: Path, unpack: bool = False) -> None:
         if not path.is_file():
             raise InputError(f"{path}: no such file. The reference must be a FASTA file.")
         silence_htslib()
         with naming_write_errors(Path(tempfile.gettempdir())):
             folder = Path(tempfile.mkdtemp(prefix="hf-genome-"))
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            self._fasta = _open_indexed(path, folder)
-        self._lock = threading.Lock()
+            weakref.finalize(self, _remove, folder, os.getpid())
+            fasta = _open_indexed(path, folder, unpack)
+        self._indexed_name = os.fsdecode(fasta.filename)
+        self._readers = {os.getpid(): (fasta, threading.Lock())}
         self.path = path
-        self.lengths: dict[str, int] = dict(zip(self._fasta.references, self._fasta.lengths, strict=True))
+        self.lengths: dict[str, int] = dict(zip(fasta.references, fasta.lengths, strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_readers": {}}
 
     def fetch(self, contig: str, start: int, stop: int) -> str:
         """Upper-case bases from `start` up to `stop`, 0-based. What lies outside the contig is left out."""
@@ -40,8 +50,11 @@ class Genome:
         if start >= stop:
             return ""
         try:
-            with self._lock:
-                return self._fasta.fetch(contig, start, stop).upper()
+            if (process := os.getpid()) not in self._readers:  # A forked handle shares its place in the file.
+                self._readers[process] = pysam.FastaFile(self._indexed_name), threading.Lock()
+            fasta, lock = self._readers[process]
+            with lock:
+                return fasta.fetch(contig, start, stop).upper()
         except (OSError, ValueError) as error:
             raise InputError(
                 f"{self.path}: {contig} is truncated or damaged. Copy the file again."
@@ -62,9 +75,15 @@ class Genome:
         raise InputError(f"{self.path}: {fault}. Give the FASTA that the reads were aligned to.")
 
 
-def _open_indexed(path: Path, folder: Path) -> pysam.FastaFile:
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _open_indexed(path: Path, folder: Path, unpack: bool) -> pysam.FastaFile:
     """Tries the cheapest way first. htslib writes a missing index beside the name that it is given."""
-    for prepare in _link_with_indexes, _link, _decompress, _rewrite:
+    in_place = _link_with_indexes, _link
+    for prepare in (_decompress, *in_place, _rewrite) if unpack else (*in_place, _decompress, _rewrite):
         stand_in = folder / prepare.__name__
         prepare(path, stand_in)
         with contextlib.suppress(OSError, ValueError):

@@ -22,6 +22,9 @@ class Muon(torch.optim.AdamW):
     def __init__(self, model: nn.Module, weight_decay: float, **options: Any) -> None:
         layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.Conv1d)]
         weights = [layer.weight for layer in layers if getattr(layer, "groups", 1) == 1]
+        # A head that is tied to an embedding is no hidden layer.
+        tables = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
+        weights = [weight for weight in weights if weight not in tables]
         matrices = [weight for weight in weights if min(weight.flatten(1).shape) >= SMALLEST_SIDE]
         taken = set(matrices)
         others = [parameter for parameter in model.parameters() if parameter not in taken]

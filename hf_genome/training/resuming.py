@@ -38,7 +38,8 @@ def check_same_model(checkpoint: str, model: PreTrainedModel) -> None:
     """`Trainer` would load the weights that fit, and leave the others random."""
     with naming_load_errors(checkpoint), safe_open(Path(checkpoint, "model.safetensors"), "pt") as file:
         saved = {(name, tuple(file.get_slice(name).get_shape())) for name in file.keys()}  # noqa: SIM118
-    if different := saved ^ {(name, tuple(weight.shape)) for name, weight in model.state_dict().items()}:
+    own = {(name, tuple(weight.shape)) for name, weight in model.state_dict().items()}
+    if different := [entry for entry in saved ^ own if entry[0] not in model.all_tied_weights_keys]:
         raise InputError(f"{checkpoint}: is of another model ({min(different)[0]}). {SAME_COMMAND}")
 
 

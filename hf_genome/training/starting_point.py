@@ -29,10 +29,13 @@ def starting_extractor(
     return _build(extractor_class, inherited, arguments.settings("extractor"), "--extractor")
 
 
-def starting_model(arguments: RecipeArguments, model_class: type[Model], **from_data: Any) -> Model:
+def starting_model(
+    arguments: RecipeArguments, model_class: type[Model], may_lack: tuple[str, ...] = (), **from_data: Any
+) -> Model:
     """A checkpoint's weights go into the model that its configuration, as changed by the user, describes."""
     name, changes = arguments.model_name_or_path, arguments.settings("config")
-    parent = load_model(name, model_class) if name else None
+    set_seed(arguments.seed)  # For the weights that the checkpoint lacks.
+    parent = load_model(name, model_class, may_lack) if name else None
     if parent is None:
         inherited = from_data | {"origin": "trained from scratch with hf_genome"}
     else:

@@ -1,5 +1,8 @@
 import gzip
+import multiprocessing
 import os
+import pickle
+import random
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,9 +16,9 @@ from tests.io.test_text_formats import ways_of_saving, written
 FASTA = ">chr1 note\nacgtAC\nGTNNac\ngt\n>chr2\nTTGCA\n"
 
 
-def check(path):
+def check(path, unpack=False):
     before = set(path.parent.iterdir())
-    genome = Genome(path)
+    genome = Genome(path, unpack)
     assert genome.lengths == {"chr1": 14, "chr2": 5}
     spans = [("chr1", 2, 13), ("chr2", -3, 2), ("chr2", 3, 99), ("chr2", 7, 9)]
     with ThreadPoolExecutor(4) as pool:
@@ -27,7 +30,8 @@ def check(path):
 @ways_of_saving
 @pytest.mark.parametrize("text", [FASTA, FASTA.replace("AC\nGT", "\nACGT"), "My genome\n" + FASTA])
 def test_ways_of_saving(tmp_path, save, text):
-    check(written(tmp_path, save(text)))
+    check(path := written(tmp_path, save(text)))
+    check(path, unpack=True)
 
 
 @pytest.mark.parametrize("indexes", [[], [".fai"], [".fai", ".gzi"]])
@@ -77,3 +81,23 @@ def test_contigs_that_disagree_are_named(tmp_path, contigs, message):
     genome.check_contigs({"chr2": 5}, Path("calls.bam"))
     with pytest.raises(InputError, match=message):
         genome.check_contigs(contigs, Path("calls.bam"))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_child_processes_read_apart_and_leave_the_copy_in_place(tmp_path):
+    bases = "".join(random.Random(0).choices("ACGT", k=400_000))
+    genomes = [Genome(written(tmp_path, gzip.compress(f">a\n{bases}\n".encode())))]
+
+    def read(seed):
+        for start in random.Random(seed).sample(range(len(bases)), 3000):
+            assert genomes[0].fetch("a", start, start + 50) == bases[start : start + 50]
+        genomes.clear()
+
+    children = [multiprocessing.get_context("fork").Process(target=read, args=[seed]) for seed in range(3)]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
+    assert [child.exitcode for child in children] == [0, 0, 0]
+    for genome in genomes[0], pickle.loads(pickle.dumps(genomes[0])):
+        assert genome.fetch("a", 300_000, 300_020) == bases[300_000:300_020]

@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks.training_inputs import write_simulation_files
+from hf_genome.data.demonstration_genome import write_demonstration_genome
 from recipes import train_rockfish
 from tests.cli.conftest import command, reads  # noqa: F401
 from tests.training.runs import train
@@ -14,6 +15,11 @@ def _tiny_models_are_fastest_on(one_thread):
 @pytest.fixture(scope="session")
 def files(tmp_path_factory):
     return write_simulation_files(tmp_path_factory.mktemp("simulation"))
+
+
+@pytest.fixture(scope="session")
+def dialects(tmp_path_factory):
+    return write_demonstration_genome(tmp_path_factory.mktemp("genome") / "dialects.fa")
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from hf_genome.training.launch import run_recipe
-from recipes import distill_rockfish, train_basecaller, train_rockfish
+from recipes import distill_rockfish, pretrain_dnabert, train_basecaller, train_rockfish
 
 STORED = Path(__file__).parents[1] / "data/stored"
 CHUNKS, WINDOWS = STORED / "chunks-v1", STORED / "windows-v1"
@@ -17,7 +17,9 @@ BLOCKS = [
     {"channels": 32, "kernel_size": 9, "repeats": 2, "separable": True, "residual": True, "dropout": 0.05},
 ]
 ROCKFISH = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+DNABERT = ROCKFISH | {"kmer_size": 3, "max_position_embeddings": 128, "convolution_size": 5}
 TINY = {
+    pretrain_dnabert: {"config": DNABERT, "max_eval_samples": 16},
     train_basecaller: {"config": {"blocks": BLOCKS, "hidden_act": "swish"}, "chunk_samples": 300},
     train_rockfish: {"config": ROCKFISH},
     distill_rockfish: {"config": ROCKFISH},

@@ -12,7 +12,7 @@ from hf_genome.errors import InputError
 from hf_genome.signals.kmer_table import KmerTable
 from hf_genome.training import uploading
 from hf_genome.training.launch import parse_arguments, run_recipe
-from recipes import distill_rockfish, fit_simulator, train_basecaller, train_rockfish
+from recipes import distill_rockfish, fit_simulator, pretrain_dnabert, train_basecaller, train_rockfish
 from tests.data.simulated_reads import METHYLATED, PROFILE, write_table
 from tests.data.test_prepared import write_bonito
 from tests.training.runs import CHUNKS, WINDOWS, train
@@ -34,6 +34,10 @@ def test_every_config_parses_and_builds_its_model(path):
     settings = yaml.safe_load(path.read_text())
     if path.stem.startswith("fit"):
         assert parse_arguments([fit_simulator.FitArguments], [str(path)])[0].reads == settings["reads"]
+        return
+    if path.stem == "dnabert-base":
+        (arguments,) = parse_arguments(pretrain_dnabert.ARGUMENTS, [str(path)])
+        assert (arguments.preset, arguments.config, arguments.optimizer) == ("base", None, "adamw")
         return
     recipe, model_class = distill_rockfish if "teacher" in settings else train_rockfish, RockfishModel
     if path.stem.startswith("palamut"):

@@ -13,7 +13,7 @@ import pytest
 import torch
 from huggingface_hub import ModelCard
 
-from recipes import distill_rockfish, train_basecaller, train_rockfish
+from recipes import distill_rockfish, pretrain_dnabert, train_basecaller, train_rockfish
 from tests.cli.stand_in_hub import TOKEN, StandInHub
 from tests.cli.test_publish import OWN_FILES
 from tests.training.runs import ROCKFISH, WINDOWS, are_equal, flags, results, train, weights
@@ -22,13 +22,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's l
 
 # Nothing in it is random but the data, so one process can repeat what two do.
 PLAIN = ROCKFISH | {"dropout": 0.0, "position_dropout": 0.0, "has_base_head": False, "codebook_size": 0}
-COMPARABLE = {
-    "train_file": WINDOWS,
-    "config": PLAIN,
-    "optimizer": "adamw",
-    "optim": "sgd",
-    "learning_rate": 0.1,
-}
+PLAIN_STEPS = {"optimizer": "adamw", "optim": "sgd", "learning_rate": 0.1}
+COMPARABLE = {"train_file": WINDOWS, "config": PLAIN} | PLAIN_STEPS
 
 
 def launch(commands, hub, home):
@@ -52,13 +47,14 @@ def launch(commands, hub, home):
 
 
 @pytest.fixture(scope="module")
-def launched(files, simulated, tiny_rockfish, tmp_path_factory):
+def launched(files, simulated, dialects, tiny_rockfish, tmp_path_factory):
     folder = tmp_path_factory.mktemp("launched")
     guided = simulated | {"guidance": 1, "max_steps": 4, "save_steps": 2, "max_eval_samples": 37}
     upload = {"push_to_hub": True, "hub_model_id": "org/basecaller"}
     runs = {
         "rockfish": (train_rockfish, files | COMPARABLE),
         "student": (distill_rockfish, {"train_file": WINDOWS, "teacher": tiny_rockfish}),
+        "dnabert": (pretrain_dnabert, {"genome": dialects} | PLAIN_STEPS),
         "whole": (train_basecaller, guided),
         "resumed": (
             train_basecaller,
@@ -78,7 +74,7 @@ def launched(files, simulated, tiny_rockfish, tmp_path_factory):
 
 
 def test_every_recipe_runs_with_a_world_size_of_2(launched):
-    for out in launched.rockfish, launched.student, launched.whole:
+    for out in launched.rockfish, launched.student, launched.dnabert, launched.whole:
         assert results(out)["world_size"] == 2 and "eval_loss" in results(out)
         assert len(list(out.glob("checkpoint-2/rng_state_[01].pth"))) == 2
 
@@ -88,6 +84,14 @@ def test_two_processes_equal_one_that_accumulates_the_batches_of_two_workers(lau
     alone = train(train_rockfish, tmp_path, **files, **COMPARABLE, **doubled)
     torch.testing.assert_close(weights(launched.rockfish), weights(alone), rtol=0, atol=1e-6)
     assert results(launched.rockfish)["eval_auc"] == results(alone)["eval_auc"]
+
+
+def test_two_processes_pretrain_and_validate_as_one_does(launched, dialects, tmp_path):
+    doubled = {"gradient_accumulation_steps": 2, "dataloader_num_workers": 2}
+    alone = train(pretrain_dnabert, tmp_path, genome=dialects, **PLAIN_STEPS, **doubled)
+    torch.testing.assert_close(weights(launched.dnabert), weights(alone), rtol=0, atol=1e-6)
+    for name in "eval_loss", "eval_bits_per_hidden_base", "eval_distal_accuracy":
+        assert results(launched.dnabert)[name] == pytest.approx(results(alone)[name], abs=1e-5)
 
 
 def test_two_processes_resume_bit_for_bit(launched):
