@@ -12,6 +12,7 @@ from hf_genome.checkpoints import checkpoint
 
 if TYPE_CHECKING:
     from hf_genome.analysis.metrics import metric
+    from hf_genome.inference.sequence_scoring import SequenceScorer
     from hf_genome.io.signal_files import read_signals
     from hf_genome.models.dnabert.configuration import DnaBertConfig
     from hf_genome.models.dnabert.modeling import (
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
         DnaBertForTokenClassification,
         DnaBertModel,
     )
+    from hf_genome.models.language_model.configuration import GruConfig, NgramConfig
+    from hf_genome.models.language_model.modeling import GruLanguageModel, NgramLanguageModel
     from hf_genome.models.quartznet.configuration import QuartzNetConfig
     from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
     from hf_genome.models.quartznet.modeling import QuartzNetForCTC, QuartzNetModel
@@ -36,6 +39,10 @@ __all__ = [
     "DnaBertForSequenceClassification",
     "DnaBertForTokenClassification",
     "DnaBertModel",
+    "GruConfig",
+    "GruLanguageModel",
+    "NgramConfig",
+    "NgramLanguageModel",
     "QuartzNetConfig",
     "QuartzNetFeatureExtractor",
     "QuartzNetForCTC",
@@ -43,6 +50,7 @@ __all__ = [
     "RockfishConfig",
     "RockfishFeatureExtractor",
     "RockfishModel",
+    "SequenceScorer",
     "checkpoint",
     "metric",
     "read_signals",
@@ -53,8 +61,12 @@ def __getattr__(name: str) -> Any:
     # Imported on first use: torch and transformers take seconds, which `hf-genome --help` must not pay.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    light = {"metric": "hf_genome.analysis.metrics", "read_signals": "hf_genome.io.signal_files"}
-    module = light.get(name, "hf_genome.registration")
+    unregistered = {
+        "SequenceScorer": "hf_genome.inference.sequence_scoring",
+        "metric": "hf_genome.analysis.metrics",
+        "read_signals": "hf_genome.io.signal_files",
+    }
+    module = unregistered.get(name, "hf_genome.registration")
     return getattr(importlib.import_module(module), name)
 
 

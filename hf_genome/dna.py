@@ -29,6 +29,11 @@ def decode(codes: np.ndarray) -> str:
     return np.frombuffer(f"{BASES}N".encode(), np.uint8).take(codes).tobytes().decode("ascii")
 
 
+def opposite_strand(codes: np.ndarray) -> np.ndarray:
+    """Of codes with no unknown base."""
+    return 3 - codes[::-1]
+
+
 def find_motif(codes: np.ndarray, motif: str) -> np.ndarray:
     """Where each occurrence of an IUPAC `motif` starts in an encoded sequence. They may overlap."""
     starts = max(len(codes) - len(motif) + 1, 0)

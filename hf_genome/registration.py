@@ -14,6 +14,8 @@ from hf_genome.models.dnabert.modeling import (
     DnaBertForTokenClassification,
     DnaBertModel,
 )
+from hf_genome.models.language_model.configuration import GruConfig, NgramConfig
+from hf_genome.models.language_model.modeling import GruLanguageModel, NgramLanguageModel
 from hf_genome.models.quartznet.configuration import QuartzNetConfig
 from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
 from hf_genome.models.quartznet.modeling import QuartzNetForCTC, QuartzNetModel
@@ -31,6 +33,10 @@ __all__ = [
     "DnaBertForSequenceClassification",
     "DnaBertForTokenClassification",
     "DnaBertModel",
+    "GruConfig",
+    "GruLanguageModel",
+    "NgramConfig",
+    "NgramLanguageModel",
     "QuartzNetConfig",
     "QuartzNetFeatureExtractor",
     "QuartzNetForCTC",
@@ -53,6 +59,10 @@ AutoConfig.register(DnaBertConfig.model_type, DnaBertConfig)
 for _auto, _name in DnaBertConfig.auto_classes.items():
     if _auto != "AutoConfig":
         getattr(transformers, _auto).register(DnaBertConfig, globals()[_name])
+
+for _class in GruLanguageModel, NgramLanguageModel:
+    AutoConfig.register(_class.config_class.model_type, _class.config_class)
+    AutoModel.register(_class.config_class, _class)
 
 register_attention()
 

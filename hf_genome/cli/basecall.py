@@ -23,7 +23,12 @@ def basecall(
         Path | None, typer.Option(help="Align the calls to this FASTA or .mmi index.")
     ] = None,
     summary: Annotated[Path | None, typer.Option(help="Also write a sequencing summary table here.")] = None,
-    beam_size: options.BeamSize = 5,
+    beam_size: options.BeamSize = None,
+    lm: options.Lm = None,
+    lm_alpha: options.LmAlpha = None,
+    lm_bonus: options.LmBonus = None,
+    lm_beta: options.LmBeta = None,
+    lm_memory: options.LmMemory = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     threads: options.Threads = None,
@@ -34,8 +39,10 @@ def basecall(
 ) -> None:
     """Call bases from raw signal."""
     from hf_genome.inference.basecall_job import BasecallJob
+    from hf_genome.inference.fusion_options import FusionOptions
 
     # Files are checked before torch is imported, so that a mistake is reported at once.
+    wanted = FusionOptions(lm, lm_alpha, lm_bonus, lm_beta, lm_memory, beam_size)
     job = BasecallJob(reads, output, reference, summary, read_ids, max_reads, chemistry)
     model = resolve_model(model, DEFAULT_BASECALLER)
 
@@ -44,7 +51,7 @@ def basecall(
     from hf_genome.inference.runtime import Runtime
 
     runtime = Runtime.choose(device, precision, threads)
-    basecaller = Basecaller(*load_basecaller(model), runtime, batch_size)
-    print(basecaller.describe(), file=sys.stderr)
-    tally = job.run(basecaller, beam_size, options.command_line())
+    fusion, basecaller = wanted.load(output), Basecaller(*load_basecaller(model), runtime, batch_size)
+    print(*(part.describe() for part in (basecaller, fusion) if part), sep="\n", file=sys.stderr)
+    tally = job.run(basecaller, beam_size, options.command_line(), fusion)
     print(tally.describe(), file=sys.stderr)

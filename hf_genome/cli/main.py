@@ -14,10 +14,13 @@ from hf_genome.cli import (
     calibrate,
     call_methylation,
     convert,
+    embed,
     evaluate,
     inspect,
+    lm,
     models,
     pileup,
+    predict,
     prepare,
     publish,
     run,
@@ -36,6 +39,8 @@ app.command()(run.run)
 app.command()(basecall.basecall)
 app.command()(pileup.pileup)
 app.command()(call_methylation.call_methylation)
+app.command()(predict.predict)
+app.command()(embed.embed)
 app.command()(convert.convert)
 app.command()(inspect.inspect)
 app.command()(models.models)
@@ -43,6 +48,7 @@ app.command()(publish.publish)
 app.command()(calibrate.calibrate)
 app.command()(simulate.simulate)
 app.add_typer(evaluate.app, name="evaluate")
+app.add_typer(lm.app, name="lm")
 app.add_typer(prepare.app, name="prepare")
 
 

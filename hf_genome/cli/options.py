@@ -28,7 +28,25 @@ Precision = Annotated[
     typer.Option(help="auto, float32, bfloat16, float16 or, to basecall, int8. auto goes by the hardware."),
 ]
 Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. [default: one for each core]")]
-BeamSize = Annotated[int, typer.Option(min=1, max=256, help="1 is greedy decoding.")]
+BeamSize = Annotated[
+    int | None, typer.Option(min=1, max=256, help="1 is greedy decoding. [default: 5, or 32 with --lm run]")
+]
+Lm = Annotated[
+    str | None,
+    typer.Option(
+        metavar="run|DIR",
+        help="Decode with a language model: one counted from the run's other reads, or a stored one. "
+        "For clonal samples: it pulls rare alleles towards the majority.",
+    ),
+]
+LmAlpha = Annotated[float | None, typer.Option(help="The language model's weight. [default: its own]")]
+LmBonus = Annotated[float | None, typer.Option(help="Each base scores (bonus x P)^alpha. [default: its own]")]
+LmBeta = Annotated[
+    float | None, typer.Option(help="Score length^beta in place of the bonus, as the paper does.")
+]
+LmMemory = Annotated[
+    float | None, typer.Option(help="Gigabytes that the table of --lm run may grow to. [default: 8]")
+]
 BatchSize = Annotated[
     int | None,
     typer.Option(min=1, help="Signal in a batch, in units of 4,096 samples. [default: from memory]"),

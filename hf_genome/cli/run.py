@@ -25,7 +25,12 @@ def run(
         bool,
         typer.Option("--pool-barcodes", help="Count all barcodes together, and accept unsorted reads."),
     ] = False,
-    beam_size: options.BeamSize = 5,
+    beam_size: options.BeamSize = None,
+    lm: options.Lm = None,
+    lm_alpha: options.LmAlpha = None,
+    lm_bonus: options.LmBonus = None,
+    lm_beta: options.LmBeta = None,
+    lm_memory: options.LmMemory = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     threads: options.Threads = None,
@@ -35,10 +40,12 @@ def run(
     chemistry: options.Chemistry = None,
 ) -> None:
     """Call bases and methylation in one pass: signal to modBAM, bedMethyl and a summary."""
+    from hf_genome.inference.fusion_options import FusionOptions
     from hf_genome.inference.run_job import CALLS, RunJob
     from hf_genome.inference.run_reads import Callers
 
     # Files are checked before torch is imported, so that a mistake is reported at once.
+    wanted = FusionOptions(lm, lm_alpha, lm_bonus, lm_beta, lm_memory, beam_size)
     job = RunJob(reads, output, reference, read_ids, max_reads, chemistry, pool_barcodes)
     basecall_model = resolve_model(basecall_model, DEFAULT_BASECALLER)
     methylation_model = resolve_model(methylation_model, DEFAULT_METHYLATION_CALLER)
@@ -48,14 +55,17 @@ def run(
     from hf_genome.inference.checkpoints import load_basecaller, load_extractor, load_model
     from hf_genome.inference.methylation import MethylationCaller
     from hf_genome.inference.runtime import Runtime
+    from hf_genome.kernels.beam_search import DEFAULT_BEAM_SIZE
 
     runtime = Runtime.choose(device, precision, threads)
     methylation_runtime = Runtime.choose(device, "auto", threads) if precision == "int8" else runtime
+    fusion = wanted.load(output / CALLS)
     extractor = load_extractor(methylation_model, "rockfish", RockfishFeatureExtractor)
     basecaller = Basecaller(*load_basecaller(basecall_model), runtime, batch_size)
     caller = MethylationCaller(load_model(methylation_model, RockfishModel), extractor, methylation_runtime)
-    print(basecaller.describe(), caller.describe(), sep="\n", file=sys.stderr)
-    report = job.run(Callers(basecaller, caller, beam_size), options.command_line())
+    print(*(part.describe() for part in (basecaller, fusion, caller) if part), sep="\n", file=sys.stderr)
+    width = fusion.search.width if fusion else beam_size or DEFAULT_BEAM_SIZE
+    report = job.run(Callers(basecaller, caller, width, fusion), options.command_line())
     print(report.describe(), file=sys.stderr)
     if report.problem:
         raise InputError(f"{output / CALLS}: has the basecalls, but {report.problem}")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from hf_genome.data.traces import true_runs
-from hf_genome.dna import UNKNOWN_CODE, encode
+from hf_genome.dna import UNKNOWN_CODE, encode, opposite_strand
 from hf_genome.errors import InputError
 from hf_genome.io.sequences import read_sequences
 from hf_genome.signals.kmer_table import kmer_indices
@@ -16,10 +16,6 @@ from hf_genome.signals.kmer_table import kmer_indices
 MATCH_BASES = 19  # Sequences that share this many bases in a row count as the same.
 SHORTEST_STRETCH = 100
 _BLOCK = 1 << 22  # Bases that are matched at a time.
-
-
-def opposite_strand(codes: np.ndarray) -> np.ndarray:
-    return 3 - codes[::-1]
 
 
 def read_codes(paths: Iterable[Path]) -> list[np.ndarray]:

@@ -23,6 +23,7 @@ from hf_genome.signals.read import SignalRead
 
 if TYPE_CHECKING:
     from hf_genome.inference.basecalling import Basecaller
+    from hf_genome.inference.fusion import Fusion
     from hf_genome.models.signal_extractor import SignalFeatureExtractor
 
 
@@ -60,6 +61,15 @@ class BasecallInput:
         for (run, _), path in self.groups.items():
             extractor.check_run(run, f"{path}, with {which}" if which else path, self.chemistry)
 
+    def load_reference(self, threads: int, fusion: "Fusion | None") -> Reference | None:
+        if self.reference is None:
+            return None
+        return Reference(self.reference, threads, fusion.check_genome_size if fusion else None)
+
+    def provenance(self, basecaller: "Basecaller", fusion: "Fusion | None", command: str) -> Provenance:
+        description = " ".join(part.describe() for part in (basecaller, fusion) if part)
+        return Provenance(basecaller.name, description, command, self.groups, fusion.name if fusion else "")
+
     def signals(self) -> Iterator[SignalRead]:
         return read_signals(self.paths, self.read_ids, self.max_reads, self.chemistry)
 
@@ -90,11 +100,15 @@ class BasecallJob(BasecallInput):
         super().__init__(reads, reference, read_ids, max_reads, chemistry, [output, summary])
         self.output, self.summary = output, summary
 
-    def run(self, basecaller: "Basecaller", beam_size: int, command: str) -> Tally:
+    def run(
+        self, basecaller: "Basecaller", beam_size: int | None, command: str, fusion: "Fusion | None" = None
+    ) -> Tally:
         self.check_model(basecaller.extractor)
         threads = basecaller.runtime.threads
-        reference = None if self.reference is None else Reference(self.reference, threads)
-        provenance = Provenance(basecaller.name, basecaller.describe(), command, self.groups)
+        reference, provenance = (
+            self.load_reference(threads, fusion),
+            self.provenance(basecaller, fusion, command),
+        )
 
         tally = Tally()
         with contextlib.ExitStack() as stack:
@@ -106,7 +120,7 @@ class BasecallJob(BasecallInput):
                 basecall_writer(self.output, provenance, reference.contigs if reference else {})
             )
             stages = stack.enter_context(Stages())
-            calls = self.counted(basecaller.run(stages, self.signals(), beam_size), tally)
+            calls = self.counted(basecaller.run(stages, self.signals(), beam_size, fusion), tally)
             for call, hits in _aligned(stages, calls, reference, threads):
                 if not call.skipped:
                     write(call, hits)

@@ -1,20 +1,20 @@
 """The streaming basecaller: group reads, normalise and pack them, score them, decode them.
 
-One result comes out for each read, in input order, and it does not depend on the reads around it. So a shard
-or a resumed run is only a different selection of reads.
+One result comes out for each read, in input order, and it does not depend on the reads around it,
+unless the run model is used. So a shard or a resumed run is only a different selection of reads.
 """
 
 import itertools
 import logging
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hf_genome.dna import CTC_LABELS
 from hf_genome.errors import InputError, UnusableReadError
+from hf_genome.inference.decoding import Posteriors, fill_calls
 from hf_genome.inference.engine import Engine
 from hf_genome.inference.runtime import Lanes, Runtime
 from hf_genome.inference.stages import Stages
@@ -22,17 +22,18 @@ from hf_genome.kernels.beam_search import DEFAULT_BEAM_SIZE, WIDEST_BEAM, WIDEST
 from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
 from hf_genome.models.quartznet.folded import FoldedQuartzNet
 from hf_genome.models.quartznet.modeling import QuartzNetForCTC
-from hf_genome.signals.basecall import Basecall, move_table, qualities_from_confidence
+from hf_genome.signals.basecall import Basecall
 from hf_genome.signals.packing import Window
 from hf_genome.signals.read import ReadInfo, SignalRead
+
+if TYPE_CHECKING:
+    from hf_genome.inference.fusion import Fusion
 
 logger = logging.getLogger(__name__)
 
 BATCH_UNIT = 4096  # A batch size counts this many samples.
 CPU_BATCH_SIZES = 4, 32  # Below the first, windows are mostly overlap. Above the second, nothing is gained.
 GPU_BATCH_SIZES = 1, 384
-
-_LETTERS = np.frombuffer(CTC_LABELS.encode(), np.uint8)
 
 
 class _Batch(NamedTuple):
@@ -61,20 +62,37 @@ class Basecaller(Engine):
         ramp = np.arange(BATCH_UNIT, dtype=np.float32) % 50
         list(self([SignalRead(info=ReadInfo("warm-up"), signal=ramp)]))
 
-    def __call__(self, reads: Iterable[SignalRead], beam_size: int = DEFAULT_BEAM_SIZE) -> Iterator[Basecall]:
+    def __call__(
+        self, reads: Iterable[SignalRead], beam_size: int | None = None, fusion: "Fusion | None" = None
+    ) -> Iterator[Basecall]:
         with Stages() as stages:
-            yield from self.run(stages, reads, beam_size)
+            yield from self.run(stages, reads, beam_size, fusion)
 
-    def run(self, stages: Stages, reads: Iterable[SignalRead], beam_size: int) -> Iterator[Basecall]:
-        """Start calling as part of a longer job, which adds its own `stages` after these."""
-        if not 1 <= beam_size <= WIDEST_BEAM:
-            raise InputError(f"the beam size must be from 1 to {WIDEST_BEAM}, got {beam_size}.")
-        runtime = self.runtime
-        batches = stages.map(self._pack, self._group(self._checked(reads)), runtime.helper_workers)
-        scored = stages.map(self._score, self._windows(batches), runtime.network_workers)
-        decoders = runtime.helper_workers if beam_size <= WIDEST_GPU_BEAM else runtime.threads
-        decoded = stages.map(lambda item: self._decode(*item, beam_size), _joined(scored), decoders)
-        return itertools.chain.from_iterable(decoded)
+    def run(
+        self,
+        stages: Stages,
+        reads: Iterable[SignalRead],
+        beam_size: int | None,
+        fusion: "Fusion | None" = None,
+    ) -> Iterator[Basecall]:
+        """Start calling as part of a longer job, which adds its own `stages` after these.
+
+        A `fusion` has a beam size of its own.
+        """
+        width = DEFAULT_BEAM_SIZE if beam_size is None else beam_size
+        if not 1 <= width <= WIDEST_BEAM:
+            raise InputError(f"the beam size must be from 1 to {WIDEST_BEAM}, got {width}.")
+        batches, runtime = self.posteriors(stages, reads), self.runtime
+        if fusion is None:
+            decoders = runtime.helper_workers if width <= WIDEST_GPU_BEAM else runtime.threads
+            decoded = stages.map(lambda batch: self._decode(batch, width), batches, decoders)
+        else:
+            decoded = fusion.decode(stages, batches, runtime)
+        return self._each_call(decoded)
+
+    def posteriors(self, stages: Stages, reads: Iterable[SignalRead]) -> Iterator[Posteriors]:
+        batches = stages.map(self._pack, self._group(self._checked(reads)), self.runtime.helper_workers)
+        return self._joined(stages.map(self._score, self._windows(batches), self.runtime.network_workers))
 
     def _fitting_batch_size(self) -> int:
         fitting = self.runtime.activation_bytes_per_worker() / self.network.bytes_per_sample / BATCH_UNIT
@@ -157,34 +175,29 @@ class Basecaller(Engine):
         halves = self.geometry.windows(keep_start, keep_stop, half, len(signal))
         return torch.cat([self._probabilities(signal, part) for part in halves])
 
-    def _decode(self, batch: _Batch, parts: list[Tensor], beam_size: int) -> list[Basecall]:
-        stride = self.geometry.stride
-        frames = -(-batch.spans // stride)
+    def _joined(self, scored: Iterable[tuple[_Batch, Window, Tensor]]) -> Iterator[Posteriors]:
+        parts, calibration = [], (self.config.quality_scale, self.config.quality_bias)
+        for batch, window, probabilities in scored:
+            parts.append(probabilities)
+            if window.keep_stop == len(batch.signal):
+                if len(parts) > 1:
+                    with self._decoder_lanes.enter():
+                        probabilities = torch.cat(parts)
+                yield Posteriors(
+                    batch.calls, probabilities, -(-batch.spans // self.geometry.stride), calibration
+                )
+                parts = []
+
+    def _decode(self, batch: Posteriors, beam_size: int) -> list[Basecall]:
+        with self._decoder_lanes.enter():
+            try:
+                path = beam_search(batch.probabilities, batch.frames, beam_size)
+            except torch.OutOfMemoryError:
+                path = beam_search(batch.probabilities.cpu(), batch.frames, beam_size)
+        return fill_calls(batch, path)
+
+    def _each_call(self, decoded: Iterable[list[Basecall]]) -> Iterator[Basecall]:
         try:
-            with self._decoder_lanes.enter():
-                path = beam_search(parts[0] if len(parts) == 1 else torch.cat(parts), frames, beam_size)
+            yield from itertools.chain.from_iterable(decoded)
         except FloatingPointError as error:
             raise self._not_a_number() from error
-
-        starts_base = path.emitted > 0
-        base_frames = np.flatnonzero(starts_base)
-        letters = _LETTERS.take(path.emitted.take(base_frames)).tobytes().decode("ascii")
-        calibration = self.config.quality_scale, self.config.quality_bias
-        qualities = qualities_from_confidence(path.confidence.take(base_frames), *calibration)
-        called = (call for call in batch.calls if not call.skipped)
-        places = np.hstack([frames, base_frames.searchsorted(frames)]).tolist()
-        for call, (first_frame, last_frame, first, last) in zip(called, places, strict=True):
-            call.moves = move_table(starts_base[first_frame:last_frame], call.samples // stride)
-            last = min(last, first + len(call.moves))
-            call.sequence, call.qualities = letters[first:last], qualities[first:last].copy()
-            call.skipped = "" if call.sequence else "no bases"
-        return batch.calls
-
-
-def _joined(scored: Iterable[tuple[_Batch, Window, Tensor]]) -> Iterator[tuple[_Batch, list[Tensor]]]:
-    parts = []
-    for batch, window, probabilities in scored:
-        parts.append(probabilities)
-        if window.keep_stop == len(batch.signal):
-            yield batch, parts
-            parts = []

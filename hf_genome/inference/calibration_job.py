@@ -13,6 +13,7 @@ from hf_genome.analysis.basecall_accuracy import AccuracyCounts, assess_record
 from hf_genome.analysis.quality_calibration import QUALITIES, Calibration, QualityCounts
 from hf_genome.checkpoints import FOLDER
 from hf_genome.errors import InputError, UnusableReadError
+from hf_genome.inference.fusion_options import HEADER_MARK
 from hf_genome.io.alignments import open_alignments, read_records
 from hf_genome.io.output import text_writer
 from hf_genome.io.read_groups import header_fields
@@ -46,6 +47,8 @@ class AlignedCalls:
             raise InputError(f"{bam}: its header does not say that hf-genome called its reads. {_REMEDY}")
         if len(settings) > 1 or len(models) > 1:
             raise InputError(f"{bam}: mixes the calls of several models or calibrations. {_REMEDY}")
+        if any(f"]. {HEADER_MARK} " in program.get("DS", "") for program in programs):
+            raise InputError(f"{bam}: was called with --lm, which changes the qualities. {_REMEDY}")
         if not is_aligned:
             raise InputError(f"{bam}: is not aligned. {_REMEDY}")
         [(self.checksum, scale, bias)] = settings

@@ -18,7 +18,6 @@ from hf_genome.inference.run_summary import RunTally
 from hf_genome.inference.stages import Stages
 from hf_genome.io.output import text_writer
 from hf_genome.io.record_writer import record_writer
-from hf_genome.io.reference import Reference
 from hf_genome.io.results_folder import ResultsFolder
 from hf_genome.io.sorting import sort_and_index
 
@@ -79,7 +78,7 @@ class RunJob:
         self._check_models(callers)
         source, runtime = self.source, callers.basecaller.runtime
         with self.folder.drafts() as drafts:
-            reference = Reference(source.reference, runtime.threads) if source.reference else None
+            reference = source.load_reference(runtime.threads, callers.fusion)
             one_pass = OnePass(source, callers, reference, command)
             tally = RunTally(file.barcode for file in source.files)
             bam = drafts / (UNSORTED_CALLS if reference else CALLS)
@@ -140,6 +139,7 @@ class RunJob:
             "version": __version__,
             "command": command,
             "basecall_model": _describe_model(callers.basecaller) | {"beam_size": callers.beam_size},
+            "language_model": callers.fusion.settings() if callers.fusion else None,
             "methylation_model": _describe_model(callers.methylation)
             | {"anchoring": "reference" if one_pass.on_reference else "read"},
             "reference": self.source.reference and str(self.source.reference),

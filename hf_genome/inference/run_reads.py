@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pysam
 
+from hf_genome.errors import InputError
 from hf_genome.inference.basecall_job import BasecallInput
 from hf_genome.inference.methylation_input import ReadToCall, grouped
 from hf_genome.inference.methylation_job import add_calls, with_program
 from hf_genome.inference.run_summary import RunTally
 from hf_genome.inference.stages import Stages
 from hf_genome.io.basecall_writers import basecall_records
-from hf_genome.io.dorado_tags import Provenance
 from hf_genome.io.modification_writer import Modification
 from hf_genome.io.reference import Reference
 from hf_genome.signals.basecall import Basecall
@@ -22,6 +22,7 @@ from hf_genome.signals.read import SignalRead
 
 if TYPE_CHECKING:
     from hf_genome.inference.basecalling import Basecaller
+    from hf_genome.inference.fusion import Fusion
     from hf_genome.inference.methylation import MethylationCaller
 
 
@@ -30,6 +31,7 @@ class Callers:
     basecaller: "Basecaller"
     methylation: "MethylationCaller"
     beam_size: int
+    fusion: "Fusion | None" = None
 
 
 class OnePass:
@@ -39,7 +41,7 @@ class OnePass:
         self._source, self._callers, self._reference = source, callers, reference
         basecaller, methylation = callers.basecaller, callers.methylation
         self.on_reference = reference is not None and methylation.extractor.anchoring != "read"
-        self._provenance = Provenance(basecaller.name, basecaller.describe(), command, source.groups)
+        self._provenance = source.provenance(basecaller, callers.fusion, command)
         text = self._provenance.header(reference.contigs if reference else {})
         self.header = with_program(pysam.AlignmentHeader.from_text(text), methylation.describe(), command)
 
@@ -58,8 +60,12 @@ class OnePass:
             yield item.record
 
     def _basecalls(self, stages: Stages, tally: RunTally) -> Iterator[tuple[Basecall, np.ndarray]]:
-        """The basecaller gives one result for each read, in order, so signals wait for theirs in a queue."""
-        waiting = deque[np.ndarray]()
+        """The basecaller gives one result for each read, in order, so signals wait for theirs in a queue.
+
+        The run model gives none until it has seen all reads, so with it the signals are read again.
+        """
+        callers, waiting = self._callers, deque[np.ndarray]()
+        again = self._source.signals() if callers.fusion and callers.fusion.holds_reads_back else None
 
         def remembered(reads: Iterable[SignalRead]) -> Iterator[SignalRead]:
             for read in reads:
@@ -68,13 +74,13 @@ class OnePass:
 
         def paired(calls: Iterable[Basecall]) -> Iterator[tuple[Basecall, np.ndarray]]:
             for call in calls:
-                signal = waiting.popleft()
+                signal = waiting.popleft() if again is None else _same_signal(again, call)
                 tally.add_basecall(call)
                 if not call.skipped:
                     yield call, signal
 
-        reads = remembered(self._source.signals())
-        calls = self._callers.basecaller.run(stages, reads, self._callers.beam_size)
+        reads = remembered(self._source.signals()) if again is None else self._source.signals()
+        calls = callers.basecaller.run(stages, reads, callers.beam_size, callers.fusion)
         return paired(self._source.counted(calls, tally.reads))
 
     def _prepare(self, call: Basecall, signal: np.ndarray) -> list[ReadToCall]:
@@ -87,3 +93,10 @@ class OnePass:
             if self._reference and self.on_reference:
                 item.take_reference(self._reference.span(hits[0]))
         return [item, *(ReadToCall(call.info.read_id, record=record) for record in others)]
+
+
+def _same_signal(reads: Iterator[SignalRead], call: Basecall) -> np.ndarray:
+    read = next(reads, None)
+    if read is None or (read.read_id, len(read.signal)) != (call.info.read_id, call.samples):
+        raise InputError(f"{call.info.path}: changed while it was being called. Wait until it is complete.")
+    return read.signal

@@ -32,6 +32,7 @@ class Provenance:
     description: str
     command: str
     groups: Iterable[tuple[RunInfo, str]]
+    language_model: str = ""
 
     def read_group(self, run: RunInfo, barcode: str) -> str:
         return read_name("_".join(filter(None, (run.run_id or "unknown", self.model, barcode))))
@@ -70,6 +71,7 @@ class Provenance:
             ("dx", 0, "i"),
             ("RG", self.read_group(info.run, info.barcode), "Z"),
             ("BC", info.barcode, "Z"),
+            ("lm", printable(self.language_model), "Z"),  # Ours: FASTQ has no other header to say so in.
         ]
         return [
             (name, value, kind)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import struct
 from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -44,13 +45,25 @@ def _index_size(path: Path) -> int | None:
     return None
 
 
+def _checked_lengths(path: Path, check_size: Callable[[Path, int], None] | None) -> Iterator[int]:
+    total = 0
+    for record in read_sequences(path):
+        total += len(record.sequence)
+        if check_size:
+            check_size(path, total)
+        yield len(record.sequence)
+
+
 class Reference:
     """From FASTA, compressed or not, or a minimap2 .mmi index. `align` may be called from many threads."""
 
-    def __init__(self, path: Path, threads: int = 1) -> None:
+    def __init__(
+        self, path: Path, threads: int = 1, check_size: Callable[[Path, int], None] | None = None
+    ) -> None:
+        """`check_size` may refuse a number of bases. It is told as they are read, before indexing."""
         check_reference_file(path)
         # minimap2 reads a truncated or stray file without complaint, so it is checked by reading it first.
-        lengths = None if path.suffix == ".mmi" else [len(record.sequence) for record in read_sequences(path)]
+        lengths = None if path.suffix == ".mmi" else list(_checked_lengths(path, check_size))
         self._aligner = mappy.Aligner(str(path), preset="map-ont", n_threads=threads)
         names = self._aligner.seq_names if self._aligner else []
         if not names:
@@ -64,6 +77,8 @@ class Reference:
             )
             raise InputError(f"{path}: {fault}. Give each sequence a name of its own.")
         self.contigs = {name: len(self._aligner.seq(name) or "") for name in names}
+        if check_size:
+            check_size(path, sum(self.contigs.values()))
         if lengths is not None and lengths != list(self.contigs.values()):
             raise InputError(
                 f"{path}: minimap2 would misread its lines. Remove spaces and tabs around the bases, "

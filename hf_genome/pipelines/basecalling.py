@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import torch
 
+from hf_genome.inference.fusion_options import FusionOptions
 from hf_genome.inference.tally import Tally
 from hf_genome.io.signal_files import read_signals
 from hf_genome.pipelines.streaming import StreamingPipeline
@@ -17,8 +18,11 @@ from hf_genome.signals.read import ReadInfo, SignalRead
 
 if TYPE_CHECKING:
     from hf_genome.inference.basecalling import Basecaller
+    from hf_genome.inference.fusion import Fusion
 
 logger = logging.getLogger(__name__)
+
+_LM_OPTIONS = "lm", "lm_alpha", "lm_bonus", "lm_beta", "lm_memory"
 
 
 class BasecallingPipeline(StreamingPipeline):
@@ -28,15 +32,21 @@ class BasecallingPipeline(StreamingPipeline):
     an iterator. A read is a `SignalRead`, an array of picoamperes, or a mapping with "signal" and "read_id".
     A read that cannot be called has an empty sequence and the reason under "skipped".
 
-    The options are `beam_size`, `chemistry`, `precision`, `threads` and `batch_size`.
+    The options are `beam_size`, `chemistry`, `precision`, `threads` and `batch_size`, and for a language
+    model `lm`, `lm_alpha`, `lm_bonus`, `lm_beta` and `lm_memory`. `lm="run"` counts the reads of one call.
     """
 
-    own_options: ClassVar[set[str]] = {"beam_size", "chemistry"}
+    own_options: ClassVar[set[str]] = {"beam_size", "chemistry", *_LM_OPTIONS}
+    _fusion: "tuple[FusionOptions, Fusion | None] | None" = None
 
     def __call__(self, inputs: Any, **options: Any) -> Any:
         from hf_genome.inference.basecalling import Basecaller  # Keeps Numba out of `import transformers`.
 
         basecaller, own = self._engine(Basecaller, options)
+        wanted = FusionOptions(*(own.pop(name, None) for name in _LM_OPTIONS), own.get("beam_size"))
+        if self._fusion is None or self._fusion[0] != wanted:
+            self._fusion = wanted, wanted.load()
+        own["fusion"] = self._fusion[1]
         if isinstance(inputs, str | os.PathLike):
             inputs = read_signals(inputs)
         if _is_one_read(inputs):

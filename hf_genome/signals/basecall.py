@@ -53,7 +53,7 @@ def mean_error_rate(qualities: np.ndarray) -> float:
     return float(_ERROR_RATES.take(qualities).sum() / len(qualities))
 
 
-def qualities_from_confidence(confidence: np.ndarray, scale: float, bias: float) -> np.ndarray:
+def qualities_from_confidence(confidence: np.ndarray, scale: float, bias: float | np.ndarray) -> np.ndarray:
     """Phred scores for the decoder's probabilities, corrected by a model's linear calibration."""
     scores = -10 * np.log10(np.maximum(1 - confidence, 1e-4)) * scale + bias
     return scores.round().clip(LOWEST_QUALITY, HIGHEST_QUALITY).astype(np.uint8)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hf_genome.kernels.beam_search import cpu, pieces
+from hf_genome.kernels.language import Predictor
 from hf_genome.kernels.selection import use_triton
 
 DEFAULT_BEAM_SIZE = 5
@@ -52,6 +53,13 @@ def beam_search(
     return _search_on_cpu(probabilities, np.ascontiguousarray(reads[:, [0, 0, 1]]), beam_size, cut, weights)
 
 
+def fused_search(probabilities: Tensor, reads: np.ndarray, search: cpu.Search, model: Predictor) -> Path:
+    """`beam_search` with any language model, which runs once for each prefix. It searches on the CPU."""
+    _check_arguments(probabilities, reads, search.width, None)
+    spans = np.ascontiguousarray(reads[:, [0, 0, 1]], np.int64)
+    return Path(*cpu.decode_spans(probabilities.float().contiguous().numpy(force=True), spans, search, model))
+
+
 def _check_arguments(
     probabilities: Tensor, reads: np.ndarray, beam_size: int, weights: Tensor | None
 ) -> None:
@@ -86,7 +94,9 @@ def _search_on_cpu(
     probabilities: Tensor, spans: np.ndarray, beam_size: int, cut: float, weights: Tensor | None
 ) -> Path:
     table = None if weights is None else weights.cpu().numpy()
-    return Path(*cpu.decode_spans(probabilities.cpu().numpy(), spans, beam_size, float(cut), table))
+    return Path(
+        *cpu.decode_spans(probabilities.cpu().numpy(), spans, cpu.Search(beam_size, float(cut)), table)
+    )
 
 
 def _search_in_pieces(

@@ -1,7 +1,10 @@
 """CTC decoding on one CPU core. Nothing here holds the GIL, so threads can each take some reads."""
 
+from typing import Any, NamedTuple, TypeAlias
+
 import numba
 import numpy as np
+from numba.extending import overload
 
 from hf_genome.kernels.beam_search.prefixes import (
     BASE_BITS,
@@ -13,21 +16,40 @@ from hf_genome.kernels.beam_search.prefixes import (
     SMALLEST_SCORE,
     TIE_BITS,
 )
+from hf_genome.kernels.language import Predictor, Scoring, predict, state_size, weigh
+from hf_genome.kernels.language.contexts import EMPTY_CONTEXT, extend_context
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 _inlined = numba.njit(forceinline=True, error_model="numpy")
 
+Model: TypeAlias = Predictor | np.ndarray | None  # An array is a table of factors, as the GPU takes.
+
+
+class Search(NamedTuple):
+    """The last three apply only with a model.
+
+    margin: an extension that scores under this share of the best prefix is dropped.
+    recombines: of prefixes that end in the same context, only the best is kept. They share their future, so
+        the others would fill the beam for nothing.
+    """
+
+    width: int
+    cut: float
+    scoring: Scoring = Scoring(1.0)
+    margin: float = 0.0
+    recombines: bool = False
+
 
 @_compiled
 def decode_spans(
-    probabilities: np.ndarray, spans: np.ndarray, beam_size: int, cut: float, weights: np.ndarray | None
+    probabilities: np.ndarray, spans: np.ndarray, search: Search, model: Model
 ) -> tuple[np.ndarray, np.ndarray]:
     """Decode each (start, first kept frame, stop) of `spans` on its own."""
     emitted = np.zeros(len(probabilities), np.uint8)
     confidence = np.zeros(len(probabilities), np.float32)
     for start, kept, stop in spans:
         frames = probabilities[start:stop]
-        bases = _greedy(frames) if beam_size == 1 else _search(frames, beam_size, np.float32(cut), weights)
+        bases = _greedy(frames) if search.width == 1 else _search(frames, search, model)
         emitted[kept:stop] = bases[kept - start :]
         _rate(probabilities[kept:stop], emitted[kept:stop], confidence[kept:stop])
     return emitted, confidence
@@ -97,43 +119,77 @@ def _find(values: np.ndarray, wanted: int) -> int:
 
 
 @_inlined
-def _weight(weights: np.ndarray | None, context: int, base: int) -> np.float32:
-    """A context is a 1 bit followed by its bases, so a prefix too short for the table is told by size."""
-    if weights is None:
-        return np.float32(1)
-    return weights[context - len(weights), base - 1] if context >= len(weights) else np.float32(1)
+def _factor(model: Model, factors: np.ndarray, slot: int, base: int) -> np.float32:
+    return np.float32(1) if model is None else factors[slot, base]
+
+
+def _fill_factors(
+    model: Model, scoring: Scoring, context: int, length: int, state: np.ndarray, factors: np.ndarray
+) -> None:
+    """The factor of each base after a prefix. Only for compiled code."""
+    raise NotImplementedError
+
+
+@overload(_fill_factors, strict=False)
+def _fill_factors_by_type(
+    model: Any, scoring: Any, context: Any, length: Any, state: Any, factors: Any
+) -> Any:
+    def from_table(model: Any, scoring: Any, context: Any, length: Any, state: Any, factors: Any) -> None:
+        for base in range(4):
+            factors[base] = model[context & (len(model) - 1), base] if context >= len(model) else 1
+
+    def from_predictor(model: Any, scoring: Any, context: Any, length: Any, state: Any, factors: Any) -> None:
+        predict(model, context, state, factors)
+        weigh(scoring, length, factors)
+
+    return from_table if isinstance(model, numba.types.Array) else from_predictor
 
 
 @_inlined
-def _extend_context(weights: np.ndarray | None, context: int, base: int) -> int:
-    if weights is None:
-        return context
-    longer = context * 4 + base - 1
-    return longer if longer < len(weights) else (longer & (len(weights) - 1)) | len(weights)
+def _consult(
+    model: Model, scoring: Scoring, is_new: np.ndarray, steps: np.ndarray, context: np.ndarray,
+    length: np.ndarray, states: np.ndarray, new_states: np.ndarray, factors: np.ndarray,
+) -> None:  # fmt: skip
+    """Run the model once for each prefix that has entered the beam. It may have taken its parent's slot."""
+    for slot in range(len(is_new)):
+        if is_new[slot]:
+            for unit in range(states.shape[1]):
+                new_states[slot, unit] = states[steps[slot] >> BASE_BITS, unit]
+            _fill_factors(model, scoring, context[slot], length[slot], new_states[slot], factors[slot, 1:])
+    for slot in range(len(is_new)):
+        for unit in range(states.shape[1] if is_new[slot] else 0):
+            states[slot, unit] = new_states[slot, unit]
+        is_new[slot] = False
 
 
 @_compiled
-def _search(probabilities: np.ndarray, width: int, cut: np.float32, weights: np.ndarray | None) -> np.ndarray:
+def _search(probabilities: np.ndarray, search: Search, model: Model) -> np.ndarray:
     """The best prefix, as the base emitted at each frame or 0.
 
     The beam is never sorted: prefixes keep their slots, and an extension replaces the lowest if it beats it.
     """
-    zero, nobody = (
-        np.float32(0),
-        width,
-    )  # An extra, empty slot stands in for a parent that is not in the beam.
+    width, cut, zero = search.width, np.float32(search.cut), np.float32(0)
+    nobody = width  # An extra, empty slot stands in for a parent that is not in the beam.
     # For each slot: the probability of its prefix ending in a blank, and ending in its last base.
     blank, ending = np.zeros(width, np.float32), np.zeros(width, np.float32)
     old_blank, old_total = np.zeros(width + 1, np.float32), np.zeros(width + 1, np.float32)
     prefix, parent = np.zeros(width, np.int64), np.full(width, -1, np.int64)
-    last, context = np.zeros(width + 1, np.uint8), np.ones(width + 1, np.int64)
+    last = np.zeros(width + 1, np.uint8)
     parent_slot, children = np.full(width, nobody, np.uint16), np.zeros(width + 1, np.uint8)
     prefix[0], blank[0], best = EMPTY_PREFIX, 1, np.float32(1)
 
     steps = np.empty((len(probabilities), width), np.uint16)  # 0 where a slot's prefix carries on unchanged.
     chance, orders = np.empty(5, np.float32), np.empty(width, np.int64)
     rival_scores, rivals = np.empty(4 * width + 1, np.float32), np.empty(4 * width + 1, np.uint16)
-    old_prefix, old_context = np.empty(width, np.int64), np.empty(width, np.int64)
+    old_prefix, is_new = np.empty(width, np.int64), np.zeros(width, np.bool_)
+
+    # What a model knows of each slot's prefix. Factors are indexed by label.
+    context, length = np.zeros(width, np.int64), np.zeros(width, np.int64)
+    states, factors = np.zeros((width, state_size(model)), np.float32), np.ones((width + 1, 5), np.float32)
+    old_context, old_length, new_states = context.copy(), length.copy(), states.copy()
+    if model is not None:
+        context[0] = EMPTY_CONTEXT
+        _fill_factors(model, search.scoring, EMPTY_CONTEXT, 0, states[0], factors[0, 1:])
 
     for frame in range(len(probabilities)):
         threshold = min(cut, probabilities[frame, _best_label(probabilities, frame)])
@@ -150,7 +206,7 @@ def _search(probabilities: np.ndarray, width: int, cut: np.float32, weights: np.
         for slot in range(width):
             base, source = last[slot], parent_slot[slot]
             before = old_blank[source] if last[source] == base else old_total[source]
-            merged = before * chance[base] * _weight(weights, context[source], base)
+            merged = before * chance[base] * _factor(model, factors, source, base)
             blank[slot], repeated = old_total[slot] * chance[0], ending[slot] * rescale * chance[base]
             ending[slot] = repeated + merged
             # The base is placed at the frame where most of its probability arrives.
@@ -158,11 +214,13 @@ def _search(probabilities: np.ndarray, width: int, cut: np.float32, weights: np.
             best, floor = max(best, blank[slot] + ending[slot]), min(floor, blank[slot] + ending[slot])
 
         floor, count = max(floor, np.float32(SMALLEST_SCORE)), 0
+        if model is not None:
+            floor = max(floor, best * np.float32(search.margin))
         for new_base in range(1, 5):
-            if old_best * chance[new_base] >= floor or (weights is not None and chance[new_base] > 0):
+            if old_best * chance[new_base] >= floor or (model is not None and chance[new_base] > 0):
                 for slot in range(width):
                     before = old_blank[slot] if last[slot] == new_base else old_total[slot]
-                    score = before * chance[new_base] * _weight(weights, context[slot], new_base)
+                    score = before * chance[new_base] * _factor(model, factors, slot, new_base)
                     rival_scores[count], rivals[count] = score, slot << BASE_BITS | new_base
                     count += (score >= floor) & (children[slot] >> new_base & 1 == 0)
         if count == 0:
@@ -170,18 +228,36 @@ def _search(probabilities: np.ndarray, width: int, cut: np.float32, weights: np.
 
         for slot in range(width):
             orders[slot] = _order(blank[slot] + ending[slot], prefix[slot])
-            old_prefix[slot], old_context[slot] = prefix[slot], context[slot]
+            old_prefix[slot] = prefix[slot]
+            if model is not None:
+                old_context[slot], old_length[slot] = context[slot], length[slot]
         slot, lowest = _lowest(orders)
         for rival in range(count):
             source, base = rivals[rival] >> BASE_BITS, np.uint8(rivals[rival] & 7)
             extended = _extend_hash(old_prefix[source], base)
             order = _order(rival_scores[rival], extended)
-            if order > lowest:
-                orders[slot], steps[frame, slot] = order, rivals[rival]
-                blank[slot], ending[slot], last[slot] = zero, rival_scores[rival], base
-                prefix[slot], parent[slot] = extended, old_prefix[source]
-                context[slot] = _extend_context(weights, old_context[source], base)
-                (slot, lowest), best = _lowest(orders), max(best, rival_scores[rival])
+            if order <= lowest:
+                continue
+            taken = slot
+            if model is not None:
+                longer = extend_context(old_context[source], base - 1)
+                # Within a very long homopolymer, a prefix ends as its own parent does.
+                twin = (
+                    _find(context, longer) if search.recombines and longer != old_context[source] else nobody
+                )
+                taken = slot if twin == nobody else twin
+                if order <= orders[taken]:
+                    continue
+                context[taken], length[taken], is_new[taken] = longer, old_length[source] + 1, True
+            orders[taken], steps[frame, taken] = order, rivals[rival]
+            blank[taken], ending[taken], last[taken] = zero, rival_scores[rival], base
+            prefix[taken], parent[taken] = extended, old_prefix[source]
+            (slot, lowest), best = _lowest(orders), max(best, rival_scores[rival])
+
+        if model is not None:
+            _consult(
+                model, search.scoring, is_new, steps[frame], context, length, states, new_states, factors
+            )
 
         children[:] = 0
         for slot in range(width):

@@ -1,0 +1,1 @@
+"""Models of DNA sequence that guide the beam search."""
