@@ -34,11 +34,12 @@ def cpu_attention(
     _, heads, head_size = query.shape
     out = torch.empty(queries.rows, heads * head_size, dtype=query.dtype)
     layout = queries.offsets.numpy(), keys.offsets.numpy(), keys.lengths.numpy()
-    _attend(*_flat(query), *_flat(key), *_flat(value), as_array(out), *layout, head_size, scale)
+    inputs = *flat_rows(query), *flat_rows(key), *flat_rows(value)
+    _attend(*inputs, as_array(out), *layout, head_size, scale)
     return out.view(query.shape)
 
 
-def _flat(tensor: Tensor) -> tuple[np.ndarray, int]:
+def flat_rows(tensor: Tensor) -> tuple[np.ndarray, int]:
     """The memory from the tensor's first element to its last, and the distance between rows."""
     if not tensor[0].is_contiguous():
         tensor = tensor.contiguous()

@@ -1,5 +1,6 @@
 """The kernel's twin: PyTorch's own attention on the padded batch."""
 
+import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -24,3 +25,15 @@ def reference_attention(
         scale=scale,
     )
     return queries.pack(output.transpose(1, 2)).contiguous()
+
+
+def attention_one_by_one(
+    query: Tensor, key: Tensor, value: Tensor, queries: Packing, keys: Packing, scale: float
+) -> Tensor:
+    """For long sequences laid end to end on the CPU, where a call for each costs less than padding."""
+    query_rows, key_rows = queries.offsets.diff().tolist(), keys.lengths.tolist()
+    outputs = []
+    for own in zip(query.split(query_rows), key.split(key_rows), value.split(key_rows), strict=True):
+        output = scaled_dot_product_attention(*(rows.transpose(0, 1)[None] for rows in own), scale=scale)
+        outputs.append(output[0].transpose(0, 1))
+    return torch.cat(outputs).contiguous()

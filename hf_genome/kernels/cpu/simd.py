@@ -15,12 +15,25 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+# With NUMBA_CPU_NAME, Numba compiles for another processor than this one.
+MULTIPLIES_PAIRS = bool(binding.get_host_cpu_features().get("avx512bf16")) and not numba.config.CPU_NAME
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(32), LANES)
 _HALF_WORDS = ir.VectorType(ir.IntType(16), LANES)
+_EXP2_POLYNOMIAL = 0.0780245, 0.2260672, 0.6958335, 0.9999252  # From 0 to 1, highest power first.
 
 _Typed = tuple[Any, Callable[..., Any]]  # A Numba signature, and the function that emits its code.
+
+
+class _Bfloat16(ir.Type):
+    """LLVM has this type, but llvmlite has no class for it."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+_PAIRS = ir.VectorType(_Bfloat16(), 2 * LANES)
 
 
 class _Register(types.Type):
@@ -104,6 +117,49 @@ def multiply_add(typing_context: Any, left: _Register, right: _Register, addend:
         return builder.call(function, arguments)
 
     return _register(left, right, addend), emit
+
+
+@intrinsic
+def pair(typing_context: Any, first: _Register, second: _Register) -> _Typed:
+    """In each lane, both values truncated to bfloat16, as they would lie side by side in memory."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> Any:
+        low, high = (builder.bitcast(register, _WORDS) for register in arguments)
+        both = builder.or_(builder.lshr(low, _words(16)), builder.and_(high, _words(0xFFFF0000)))
+        return builder.bitcast(both, _FLOATS)
+
+    return _register(first, second), emit
+
+
+@intrinsic
+def multiply_add_pairs(typing_context: Any, left: _Register, right: _Register, addend: _Register) -> _Typed:
+    """Add the dot product of each lane's two pairs. Only if `MULTIPLIES_PAIRS`."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> Any:
+        function_type = ir.FunctionType(_FLOATS, [_FLOATS, _PAIRS, _PAIRS])
+        name = "llvm.x86.avx512bf16.dpbf16ps.512"
+        function = cgutils.get_or_insert_function(builder.module, function_type, name)
+        return builder.call(function, [arguments[2], *(builder.bitcast(x, _PAIRS) for x in arguments[:2])])
+
+    return _register(left, right, addend), emit
+
+
+@intrinsic
+def rough_exp2(typing_context: Any, exponent: _Register) -> _Typed:
+    """2 ** exponent within 1e-4 of its value, for exponents from -125 to 125."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> Any:
+        function_type = ir.FunctionType(_FLOATS, [_FLOATS])
+        floor = cgutils.get_or_insert_function(builder.module, function_type, f"llvm.floor.v{LANES}f32")
+        whole = builder.call(floor, arguments)
+        fraction = builder.fsub(arguments[0], whole)
+        power, *terms = (ir.Constant(_FLOATS, [term] * LANES) for term in _EXP2_POLYNOMIAL)
+        for term in terms:
+            power = builder.fadd(builder.fmul(power, fraction, flags=["contract"]), term, flags=["contract"])
+        shift = builder.shl(builder.fptosi(whole, _WORDS), _words(23))
+        return builder.bitcast(builder.add(builder.bitcast(power, _WORDS), shift), _FLOATS)
+
+    return _register(exponent), emit
 
 
 @intrinsic

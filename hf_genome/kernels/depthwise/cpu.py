@@ -42,18 +42,22 @@ class _DepthwiseConv(torch.autograd.Function):
 
 
 def _convolve(x: Tensor, taps: Tensor) -> Tensor:
-    rows = x.shape[0] * x.shape[1]
-    out = x.new_empty(rows + FILTER_FRAMES, x.shape[2])
-    _filter_each(as_array(x.detach()), by_register(taps.detach()), as_array(out))
-    return out[:rows].view(x.shape)
+    return convolve_rows(x.flatten(0, 1), taps, np.arange(len(x) + 1) * x.shape[1]).view(x.shape)
+
+
+def convolve_rows(x: Tensor, taps: Tensor, offsets: np.ndarray) -> Tensor:
+    """x: [rows, channels]. offsets: each sequence's first row, and then the number of rows."""
+    out = x.new_empty(len(x) + FILTER_FRAMES, x.shape[1])
+    _filter_each(as_array(x.detach()), offsets, by_register(taps.detach()), as_array(out))
+    return out[: len(x)]
 
 
 @_compiled
-def _filter_each(x: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+def _filter_each(x: np.ndarray, offsets: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
     """The filter writes whole tiles, so each sequence runs over into rows that the next one then takes."""
-    frames = x.shape[1]
-    for sequence in range(len(x)):
-        filter_frames(x[sequence], taps, 0, out[sequence * frames : (sequence + 1) * frames], 0)
+    for sequence in range(len(offsets) - 1):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        filter_frames(x[start:stop], taps, 0, out[start:stop], 0)
 
 
 @_compiled
