@@ -5,15 +5,18 @@ import hashlib
 from collections.abc import Collection, Iterator
 from typing import TypeVar
 
+import transformers
 from safetensors import SafetensorError
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
 from hf_genome.checkpoints import resolve_model
 from hf_genome.errors import InputError, brief_cause
+from hf_genome.models.packaged import PackagedSettings
 from hf_genome.models.quartznet.features import QuartzNetFeatureExtractor
 from hf_genome.models.quartznet.modeling import QuartzNetForCTC
 from hf_genome.models.signal_extractor import SignalFeatureExtractor
 
+Config = TypeVar("Config", bound=PreTrainedConfig)
 Model = TypeVar("Model", bound=PreTrainedModel)
 Extractor = TypeVar("Extractor", bound=SignalFeatureExtractor)
 
@@ -22,14 +25,25 @@ def load_extractor(name: str, model_type: str, extractor_class: type[Extractor])
     """No weights are read, so reads can be checked against the checkpoint first."""
     name = resolve_model(name)
     with naming_load_errors(name):
-        found = PreTrainedConfig.get_config_dict(name)[0].get("model_type")
-        if found != model_type:
-            raise ValueError(
-                f"it is a {found} model, not {model_type}"
-                if found
-                else "config.json is missing or has no type"
-            )
+        _check_type(name, model_type)
         return extractor_class.from_pretrained(name)
+
+
+def load_config(name: str, config_class: type[Config]) -> Config:
+    name = resolve_model(name)
+    with naming_load_errors(name):
+        _check_type(name, config_class.model_type)
+        return config_class.from_pretrained(name)
+
+
+def _check_type(name: str, wanted: str | None) -> None:
+    found = PreTrainedConfig.get_config_dict(name)[0].get("model_type")
+    if not found:
+        raise ValueError("config.json is missing or has no type")
+    if found == "bert" and wanted in (None, "dnabert"):
+        raise ValueError("it is a bert model. If it is a DNABERT, run `hf-genome convert` on its folder")
+    if wanted not in (None, found):
+        raise ValueError(f"it is a {found} model, not {wanted}")
 
 
 def load_model(name: str, model_class: type[Model], may_lack: tuple[str, ...] = ()) -> Model:
@@ -39,6 +53,28 @@ def load_model(name: str, model_class: type[Model], may_lack: tuple[str, ...] = 
         model, report = model_class.from_pretrained(name, output_loading_info=True)
     refuse_missing_weights(name, [key for key in report["missing_keys"] if not key.startswith(may_lack)])
     return model
+
+
+def load_as_saved(name: str, model_type: str | None = None) -> PreTrainedModel:
+    """In float32, and in the class that saved it, so that no head is lost or made up."""
+    with naming_load_errors(name):
+        _check_type(name, model_type)
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if not isinstance(config, PackagedSettings):
+            raise ValueError(f"it is a {config.model_type} model, not one of hf_genome's")
+        model, report = getattr(transformers, auto_class_of(config)).from_pretrained(
+            name, output_loading_info=True
+        )
+    missing = set(report["missing_keys"])
+    if missing == {"pooler.dense.weight", "pooler.dense.bias"}:  # A DNABERT with no head may have no pooler.
+        model.pooler, missing = None, set()
+    refuse_missing_weights(name, missing)
+    return model.float()
+
+
+def auto_class_of(config: PreTrainedConfig) -> str:
+    saved_as = config.architectures or ()
+    return next((auto for auto, own in config.auto_classes.items() if own in saved_as), "AutoModel")
 
 
 def refuse_missing_weights(name: str, missing: Collection[str]) -> None:

@@ -1,4 +1,4 @@
-"""What the basecaller and the methylation caller share."""
+"""What the basecaller, the methylation caller and the sequence scorer share."""
 
 from pathlib import Path
 

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+from hf_genome.dna import BASES
 from hf_genome.errors import UnusableReadError
 from hf_genome.signals.basecall import Basecall
 from hf_genome.signals.sites import NOWHERE, Sites
@@ -76,4 +77,28 @@ class MethylationTally:
             f"in {seconds:.2f} s, {self.sites / seconds:,.0f} sites/s; "
             f"{describe_skips(+self.dropped_sites, 'dropped')}."
             + (f" Old calls were removed from {self.emptied:,} uncalled records." if self.emptied else "")
+        )
+
+
+@dataclass
+class SequenceTally:
+    sequences: int = 0
+    bases: int = 0
+    tiled: int = 0
+    with_unknown_bases: int = 0
+    rows: int = 0
+    started: float = field(default_factory=time.perf_counter)
+
+    def add(self, sequence: str, window: int) -> None:
+        self.sequences += 1
+        self.bases += len(sequence)
+        self.tiled += len(sequence) > window
+        self.with_unknown_bases += sum(map(sequence.count, BASES)) < len(sequence)
+
+    def describe(self) -> str:
+        seconds = time.perf_counter() - self.started
+        return (
+            f"{self.sequences:,} sequences in ({self.tiled:,} tiled, "
+            f"{self.with_unknown_bases:,} with unknown bases), {self.rows:,} rows out. "
+            f"{self.bases:,} bases in {seconds:.2f} s, {self.bases / seconds:,.0f} bases/s."
         )

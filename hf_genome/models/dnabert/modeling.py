@@ -10,6 +10,7 @@ from transformers import initialization
 from transformers.models.bert import modeling_bert as bert
 from transformers.utils import ModelOutput
 
+from hf_genome.errors import InputError
 from hf_genome.kernels.depthwise import depthwise_conv
 from hf_genome.kernels.dropout import Dropout
 from hf_genome.models.dnabert.configuration import DnaBertConfig
@@ -82,10 +83,21 @@ def _start_embeddings(embeddings: bert.BertEmbeddings, config: DnaBertConfig) ->
         initialization.normal_(faint.weight, std=deviation / 4)
 
 
+def _refuse_too_many_tokens(embeddings: bert.BertEmbeddings, _: Any, inputs: dict[str, Any]) -> None:
+    ids, most = inputs.get("input_ids"), embeddings.position_embeddings.num_embeddings
+    if ids is not None and ids.shape[1] > most:
+        raise InputError(
+            f"a sequence has {ids.shape[1]:,} tokens, but the model takes {most:,} at once. To tile it, use "
+            "hf_genome.SequenceScorer, `hf-genome predict` or `hf-genome embed`. "
+            "To drop its end, tokenise with truncation=True."
+        )
+
+
 class DnaBertModel(_DnaBert, bert.BertModel):
     def __init__(self, config: DnaBertConfig, add_pooling_layer: bool = True) -> None:
         super().__init__(config, add_pooling_layer)
         self.embeddings.dropout = Dropout(config.hidden_dropout_prob)
+        self.embeddings.register_forward_pre_hook(_refuse_too_many_tokens, with_kwargs=True)
         self.encoder.layer = nn.ModuleList(DnaBertLayer(config, at) for at in range(config.num_hidden_layers))
         self.encoder._is_hf_initialized = self._is_hf_initialized = False
         self.post_init()

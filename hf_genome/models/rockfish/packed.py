@@ -1,49 +1,22 @@
 """Rockfish for inference: windows without padding, fused kernels, and only the centre base at the end."""
 
-from collections.abc import Callable
 from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from hf_genome.kernels.add_norm import add_norm
 from hf_genome.kernels.attention import Packing, attention
-from hf_genome.kernels.linear import linear
-from hf_genome.kernels.precision import ACTIVATION_DTYPES
 from hf_genome.kernels.transfer import upload
 from hf_genome.models.rockfish.layers import Attention, Layer, absolute_positions
 from hf_genome.models.rockfish.modeling import RockfishModel
+from hf_genome.models.weights import ROWS_STEP, Weights
 from hf_genome.signals.windows import Windows
-
-ROWS_STEP = 64
-
-_Function = Callable[[Tensor], Tensor]
-
-
-class _Weights:
-    """Copies parameters to the device, as the kernels want them."""
-
-    def __init__(self, device: torch.device, precision: str) -> None:
-        self.device, self.dtype = device, ACTIVATION_DTYPES[precision]
-
-    def copy(self, parameter: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        return parameter.detach().to(self.device, dtype, copy=True)
-
-    def linear(self, layer: nn.Linear, rows: slice = slice(None), gelu: bool = False) -> _Function:
-        return linear(
-            self.copy(layer.weight[rows], self.dtype), self.copy(layer.bias[rows], self.dtype), gelu
-        )
-
-    def norm(self, layer: nn.LayerNorm) -> Callable[[Tensor, Tensor], Tensor]:
-        """A function that adds an update to the stream, and returns the stream's norm."""
-        weight, bias = self.copy(layer.weight), self.copy(layer.bias)
-        return lambda stream, update: add_norm(stream, update, weight, bias, layer.eps)
 
 
 class _PackedAttention:
-    def __init__(self, layer: Attention, weights: _Weights) -> None:
+    def __init__(self, layer: Attention, weights: Weights) -> None:
         width, self.heads = layer.config.hidden_size, layer.config.num_attention_heads
         self.norm, self.output = weights.norm(layer.norm), weights.linear(layer.output)
         self.query = weights.linear(layer.projection, slice(width))
@@ -56,7 +29,7 @@ class _PackedAttention:
 
 
 class _PackedLayer:
-    def __init__(self, layer: Layer, weights: _Weights) -> None:
+    def __init__(self, layer: Layer, weights: Weights) -> None:
         self.self_attention = _PackedAttention(layer.self_attention, weights)
         self.cross_attention = layer.cross_attention and _PackedAttention(layer.cross_attention, weights)
         self.norm = weights.norm(layer.feed_forward.norm)
@@ -72,7 +45,7 @@ class PackedRockfish:
 
     @torch.no_grad()
     def __init__(self, model: RockfishModel, device: torch.device, precision: str) -> None:
-        weights, full_precision = _Weights(device, precision), _Weights(device, "float32")
+        weights, full_precision = Weights(device, precision), Weights(device, "float32")
         self.device, self.dtype, self.width = device, weights.dtype, model.config.hidden_size
         self.signal_positions = model.signal_positions
         self.signal_embedding = full_precision.linear(model.signal_embedding)
@@ -134,7 +107,7 @@ class PackedRockfish:
 
 
 def _filled(windows: Windows) -> Windows:
-    """With a blank window that rounds the rows up. oneDNN compiles kernels for each number that it meets."""
+    """With a blank window that rounds the rows up."""
     rows = ROWS_STEP - len(windows.blocks) % ROWS_STEP
     blank = (np.zeros((rows, *array.shape[1:]), array.dtype) for array in windows[2:])
     return Windows.join([windows, Windows(np.array([rows]), windows.bases[:1], *blank)])
