@@ -10,6 +10,7 @@ from safetensors import safe_open
 from hf_genome.checkpoints import (
     DEFAULT_BASECALLER,
     DEFAULT_METHYLATION_CALLER,
+    DEFAULT_SEQUENCE_MODEL,
     STRONGER_WEIGHTS,
     TASKS,
     checkpoint,
@@ -33,7 +34,7 @@ def _describe(folder: Path) -> dict[str, Any]:
     return {
         "name": folder.name,
         "task": TASKS.get(config["model_type"]),
-        "default": folder.name in (DEFAULT_BASECALLER, DEFAULT_METHYLATION_CALLER),
+        "default": folder.name in (DEFAULT_BASECALLER, DEFAULT_METHYLATION_CALLER, DEFAULT_SEQUENCE_MODEL),
         "chemistry": extractor.get("chemistry"),
         "sample_rate": extractor.get("sampling_rate"),
         "parameters": sum(map(math.prod, shapes)),

@@ -10,19 +10,23 @@ from typing import Any
 
 import jinja2
 import torch
-import transformers
 from huggingface_hub import CommitOperationAdd, HfApi, ModelCard, get_token
 from huggingface_hub.utils import validate_repo_id
 from safetensors.torch import load, save_file
-from transformers import AutoConfig, AutoFeatureExtractor, PreTrainedConfig, PreTrainedModel
+from transformers import AutoFeatureExtractor
 from transformers.utils import cached_file
 
 from hf_genome import checkpoints
 from hf_genome.checkpoints.catalogue import STATISTICS
 from hf_genome.errors import InputError, OutputError, brief_cause
-from hf_genome.inference.checkpoints import load_model, naming_load_errors, refuse_damaged_weights
+from hf_genome.inference.checkpoints import (
+    auto_class_of,
+    load_as_saved,
+    naming_load_errors,
+    refuse_damaged_weights,
+)
 from hf_genome.io.output import atomic_folder
-from hf_genome.models.packaged import PackagedSettings
+from hf_genome.models.dnabert.tokenization import kmer_tokenizer
 
 LICENCE_FILES = ("LICENSE", "LICENSE.txt", "LICENSE.md", "LICENCE", "LICENCE.txt", "NOTICE")
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt")
@@ -35,7 +39,8 @@ class Repository:
 
     def __init__(self, name: str, half: bool = False) -> None:
         self.name, self.half = name, half
-        self.model = _load_as_saved(name)
+        self.model = load_as_saved(name)
+        refuse_damaged_weights(self.model)
         with naming_load_errors(name):
             is_signal_model = self.model.config.model_type in SIGNAL_MODELS
             self.extractor = AutoFeatureExtractor.from_pretrained(name) if is_signal_model else None
@@ -59,6 +64,10 @@ class Repository:
                 _store_compactly(weights, self.half)
             if self.extractor is not None:
                 self.extractor.save_pretrained(folder)
+            if (
+                config := self.model.config
+            ).model_type == "dnabert":  # The checkpoint's own files replace it.
+                kmer_tokenizer(config.kmer_size, config.max_position_embeddings).save_pretrained(folder)
             card = str(self.card).replace("THIS_FOLDER", repo_id or "THIS_FOLDER")
             for name, content in (self.files | {"README.md": card.encode()}).items():
                 (folder / name).write_bytes(content)
@@ -98,6 +107,7 @@ class Repository:
             card.text = jinja2.Template(f"\n{template}", keep_trailing_newline=True).render(
                 name=Path(self.name).resolve().name,
                 config=config,
+                auto_class=auto_class_of(config),
                 extractor=self.extractor,
                 parameters=self.model.num_parameters(),
                 from_bonito=from_bonito,
@@ -133,21 +143,6 @@ def check_repo_id(repo_id: str) -> None:
         raise InputError(f"{repo_id}: not a Hub id of the form ORG/NAME.") from error
     if not get_token():
         raise InputError(f"{repo_id}: uploading needs a token. Run `hf auth login`, or set HF_TOKEN.")
-
-
-def _load_as_saved(name: str) -> PreTrainedModel:
-    """In the class that saved it, so that no head is lost."""
-    with naming_load_errors(name):
-        if not PreTrainedConfig.get_config_dict(name)[0].get("model_type"):
-            raise ValueError("config.json is missing or has no type")
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        saved_as = config.architectures or ()
-        if not isinstance(config, PackagedSettings):
-            raise ValueError(f"it is a {config.model_type} model, not one of hf_genome's")
-    saved_by = (auto for auto, own in config.auto_classes.items() if own in saved_as)
-    model = load_model(name, getattr(transformers, next(saved_by, "AutoModel"))).float()
-    refuse_damaged_weights(model)
-    return model
 
 
 def _store_compactly(weights: Path, half: bool) -> None:

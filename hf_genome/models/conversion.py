@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import torch
 from huggingface_hub import ModelCard, ModelCardData
-from transformers import FeatureExtractionMixin, PreTrainedConfig, PreTrainedModel
+from transformers import FeatureExtractionMixin, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_genome.errors import InputError
 from hf_genome.io.output import atomic_folder
@@ -18,12 +18,16 @@ Model = TypeVar("Model", bound=PreTrainedModel)
 
 
 class Conversion(NamedTuple):
-    """`tensors` were kept. The `computed` ones were checked, and follow from a formula."""
+    """`tensors` were kept. The `computed` ones were checked, and follow from a formula.
+
+    The `dropped` ones belong to no head that the model has.
+    """
 
     origin: str
     tensors: int
     parameters: int
     computed: Sequence[str] = ()
+    dropped: Sequence[str] = ()
 
 
 class _Inert:
@@ -54,7 +58,7 @@ def load_foreign(file: IO[bytes], source: Path) -> Any:
 
 def model_from_tensors(
     source: Path,
-    model_class: type[Model],
+    model_class: Callable[[Any], Model],
     config: PreTrainedConfig,
     tensors: Mapping[str, Any],
     rename: Callable[[str], str],
@@ -90,7 +94,7 @@ def model_from_tensors(
 def save_converted(
     out_dir: Path,
     model: PreTrainedModel,
-    extractor: FeatureExtractionMixin,
+    extractor: FeatureExtractionMixin | PreTrainedTokenizerBase,
     conversion: Conversion,
     checksum: str,
     card_data: Mapping[str, Any],
