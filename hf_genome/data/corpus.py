@@ -72,7 +72,7 @@ class Corpus:
             before = len(runs)
             for name in genome.lengths:
                 contig = _contig(genome, name)
-                runs.extend((len(self.contigs), *run) for run in _gap_free(contig))
+                runs.extend((len(self.contigs), start, stop) for start, stop in _gap_free(contig))
                 self.contigs.append(contig)
             if len(runs) == before:
                 raise InputError(f"{path}: has no stretch of {SHORTEST_STRETCH} bases of A, C, G and T.")
