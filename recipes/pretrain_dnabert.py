@@ -17,7 +17,7 @@ from hf_genome.models.dnabert.tokenization import kmer_tokenizer
 from hf_genome.training.launch import run_recipe
 from hf_genome.training.pretraining import PretrainingTrainer
 from hf_genome.training.pretraining_arguments import PretrainingArguments
-from hf_genome.training.pretraining_data import pretraining_batches, report
+from hf_genome.training.pretraining_data import pretraining_batches
 from hf_genome.training.resuming import checkpoint_to_resume
 from hf_genome.training.starting_point import starting_model
 
@@ -37,15 +37,14 @@ def build(arguments: PretrainingArguments) -> PretrainingTrainer:
 
 
 def demonstrate(arguments: PretrainingArguments, folder: Path) -> None:
-    report(arguments, "No --genome was given, so this is a demonstration on a simulated genome.")
+    arguments.report("No --genome was given, so this is a demonstration on a simulated genome.")
     arguments.genome = [str(write_demonstration_genome(folder / "simulated.fa"))]
     if not arguments.keeps_model:
         arguments.output_dir = str(folder / "model")
     trainer = build(arguments)
     trainer.model.config.origin += "; a demonstration on a simulated genome"
     trainer.run()
-    report(
-        arguments,
+    arguments.report(
         "Guessing gives 2 bits per hidden base and a distal accuracy of 0.5. That genome was simulated, so "
         f"the model knows nothing of real DNA. For a real one, run:\n    {REAL_COMMAND}",
     )
@@ -54,7 +53,7 @@ def demonstrate(arguments: PretrainingArguments, folder: Path) -> None:
 def main(arguments: PretrainingArguments) -> None:
     if arguments.genome:
         build(arguments).run()
-        report(arguments, f"The model is in {arguments.output_dir}.")
+        arguments.report(f"The model is in {arguments.output_dir}.")
     else:
         with tempfile.TemporaryDirectory() as folder:
             demonstrate(arguments, Path(folder))

@@ -1,7 +1,7 @@
 """Reads sequences, with their ids and labels, from tables, FASTA, FASTQ, plain lists, or BED and a genome."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ LONG_CELL = 20  # No heading or name is so long a run of capitals, or of bases.
 _LIKE_SEQUENCE = re.compile(
     rf"(?i:[ACGTUN][ACGTUN ]{{3,}}|(?=.*?[ACGT]{{12}})[A-Z]+)|[A-Z*-]{{{LONG_CELL},}}"
 )
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 class SequenceRow(NamedTuple):
@@ -91,8 +92,7 @@ def read_rows(
             yield SequenceRow(number, name, check_dna(bases, f"{path}: the read {name}"), {})
         return
     text, columns = Text(path), Columns(sequence_column, id_column, label_columns)
-    if genome and holds_intervals(text, columns):
-        reference = Genome(genome)
+    if genome and holds_intervals(text, columns, (reference := Genome(genome)).lengths):
         yield from (
             row for row, _ in interval_rows(IntervalTable(text, reference.lengths), reference, columns)
         )
@@ -100,9 +100,9 @@ def read_rows(
         yield from sequence_rows(text, columns)
 
 
-def holds_intervals(text: Text, columns: Columns) -> bool:
+def holds_intervals(text: Text, columns: Columns, lengths: Mapping[str, int]) -> bool:
     """Whether the bases must come from a genome."""
-    if _holds_records(text) or _named_layout(text, columns) or not (layout := interval_layout(text, {})):
+    if _holds_records(text) or _named_layout(text, columns) or not (layout := interval_layout(text, lengths)):
         return False
     first = text.head[layout.skipped : layout.skipped + 1]
     cells = [cell for _, line in first for cell in split_line(line, layout.separator)]
@@ -135,7 +135,7 @@ def sequence_rows(text: Text, columns: Columns) -> Iterator[SequenceRow]:
     """Of a file that holds its own bases."""
     if _holds_records(text):
         return _record_rows(text, columns)
-    if holds_intervals(text, columns):
+    if holds_intervals(text, columns, {}):
         raise InputError(f"{text.path}: holds intervals, not sequences. Give their FASTA with --genome.")
     return _table_rows(text, columns)
 
@@ -178,6 +178,7 @@ def _table_rows(text: Text, columns: Columns) -> Iterator[SequenceRow]:
     if id_column is None and not layout.headings and sequence > 0 and "1" not in (columns.labels or ()):
         id_column = 0
     labels, count = columns.find_labels(headings, path, [sequence, id_column]), 0
+    has_commas, grouped = False, ""
     for count, (number, cells) in enumerate(layout.rows(text), 1):
         if len(cells) > len(headings):
             raise InputError(f"{path}: line {number} has more cells than the first row. Add a header.")
@@ -185,6 +186,11 @@ def _table_rows(text: Text, columns: Columns) -> Iterator[SequenceRow]:
         name = "" if id_column is None else cells[id_column]
         bases = check_dna(cells[sequence], f"{path}: line {number}" + f" ({name})" * bool(name))
         own = {label: layout.with_decimal_point(cells[column]) for label, column in labels.items()}
+        for label, column in labels.items() if layout.separator == ";" else ():
+            has_commas |= own[label] != cells[column]
+            grouped = f"line {number} has {cells[column]}" if _GROUPED.fullmatch(cells[column]) else grouped
+        if has_commas and grouped:
+            raise InputError(f"{path}: has decimal commas, but {grouped}. Save numbers without grouping.")
         yield SequenceRow(number, name or str(count), bases, own)
     if not count:
         raise InputError(f"{path}: has a header, but no sequences.")

@@ -16,7 +16,7 @@ HEAD_LINES = 50  # The header, or else the first row, is among these.
 COLUMNS_SHOWN = 8
 
 csv.field_size_limit(2**31 - 1)  # A cell can hold a chromosome.
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"[-+\N{MINUS SIGN}]?(\d*|\d{1,3}([.\s]\d{3})+),\d+([eE][-+]?\d+)?")
 
 
 class Text:
@@ -53,7 +53,8 @@ class Layout(NamedTuple):
 
     def with_decimal_point(self, cell: str) -> str:
         """Only semicolons show that a comma is a decimal one. Elsewhere, 1,2 can be a list."""
-        return cell.replace(",", ".") if self.separator == ";" and _DECIMAL_COMMA.fullmatch(cell) else cell
+        is_decimal = self.separator == ";" and _DECIMAL_COMMA.fullmatch(cell)
+        return re.sub(r"[.\s]", "", cell).replace(",", ".") if is_decimal else cell
 
     def _split(self, text: Text) -> Iterator[tuple[int, list[str]]]:
         lines = text.lines(self.skipped)

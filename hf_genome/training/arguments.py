@@ -2,11 +2,14 @@
 
 import dataclasses
 import json
+import math
 import os
+import sys
 from typing import Any
 
 import torch
-from transformers import TrainingArguments
+from transformers import IntervalStrategy, TrainingArguments
+from transformers.trainer_utils import SaveStrategy
 
 from hf_genome.errors import InputError
 from hf_genome.kernels.precision import best_precision
@@ -17,6 +20,7 @@ FINE_TUNING_RATE = 3e-5
 
 # Batches are made whole and in order, and each model computes its own loss.
 _UNSUPPORTED = "auto_find_batch_size", "label_smoothing_factor", "hub_revision"
+_SCHEDULES = {"eval": IntervalStrategy, "logging": IntervalStrategy, "save": SaveStrategy}
 
 
 @dataclasses.dataclass
@@ -65,6 +69,22 @@ class RecipeArguments(TrainingArguments):
     @property
     def batches_a_step(self) -> int:
         return self.gradient_accumulation_steps * self.world_size
+
+    @property
+    def schedules_by_epoch(self) -> list[str]:
+        return [name for name in _SCHEDULES if getattr(self, f"{name}_strategy") == "epoch"]
+
+    def count_epochs_in_steps(self, steps_an_epoch: float) -> None:
+        """To `Trainer`, all of a run's batches are one epoch."""
+        if self.max_steps <= 0:
+            self.max_steps: int = max(math.ceil(self.num_train_epochs * steps_an_epoch), 1)
+        for name in self.schedules_by_epoch:
+            setattr(self, f"{name}_strategy", _SCHEDULES[name]("steps"))
+            setattr(self, f"{name}_steps", math.ceil(steps_an_epoch))
+
+    def report(self, line: str) -> None:
+        if self.process_index == 0:
+            print(line, file=sys.stderr)
 
     def _choose_precision(self) -> None:
         if os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no":

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import sys
 from pathlib import Path
 
 from hf_genome.data.batches import Batches
@@ -45,18 +44,12 @@ def pretraining_batches(arguments: PretrainingArguments, config: DnaBertConfig) 
     )
 
 
-def report(arguments: PretrainingArguments, line: str) -> None:
-    if arguments.process_index == 0:
-        print(line, file=sys.stderr)
-
-
 def _sources(arguments: PretrainingArguments, bases: int) -> tuple[PairSource, PairSource]:
     """`bases` are in the shortest row."""
     if arguments.peaks and not Path(arguments.peaks).is_file():  # Before the scan, which may be long.
         raise InputError(f"{arguments.peaks}: no such file.")
     corpus = Corpus([Path(name) for name in arguments.genome])
-    report(
-        arguments,
+    arguments.report(
         f"{corpus.training.sizes.sum():,} bases to train on, and {corpus.held_out.sizes.sum():,} held out "
         f"in regions of up to {corpus.region_bases:,}.",
     )
@@ -70,8 +63,8 @@ def _sources(arguments: PretrainingArguments, bases: int) -> tuple[PairSource, P
     summary += "".join(f"; {count:,} {reason}" for reason, count in counts.items() if count)
     if trained < FEWEST_PLACES:
         raise InputError(f"{arguments.peaks}: {summary}. Give {FEWEST_PLACES} or more that lie on --genome.")
-    report(arguments, f"{summary}.")
+    arguments.report(f"{summary}.")
     if held < FEWEST_PLACES:
-        report(arguments, "Too few peaks are held out, so validation takes chunks of the held-out regions.")
+        arguments.report("Too few peaks are held out, so validation takes chunks of the held-out regions.")
         return training, ChunkPairs(corpus.held_out)
     return training, held_out

@@ -1,10 +1,8 @@
 """Trains a signal model on a stream of stored and simulated examples."""
 
-import math
 from typing import Any
 
-from transformers import IntervalStrategy, PreTrainedModel
-from transformers.trainer_utils import SaveStrategy
+from transformers import PreTrainedModel
 
 from hf_genome.data.examples import Examples, FixedExamples, Stream
 from hf_genome.data.training_reads import TrainingReads
@@ -13,8 +11,6 @@ from hf_genome.models.signal_extractor import SignalFeatureExtractor
 from hf_genome.training.arguments import RecipeArguments
 from hf_genome.training.sources import Sources
 from hf_genome.training.trainer import RecipeTrainer, numbered_batches
-
-_SCHEDULES = {"eval": IntervalStrategy, "logging": IntervalStrategy, "save": SaveStrategy}
 
 
 class SignalTrainer(RecipeTrainer):
@@ -37,15 +33,9 @@ class SignalTrainer(RecipeTrainer):
 
 
 def _count_epochs_in_steps(arguments: RecipeArguments, stream: Stream, examples_a_step: int) -> None:
-    """To `Trainer`, the whole stream is one epoch."""
-    by_epoch = [name for name in _SCHEDULES if getattr(arguments, f"{name}_strategy") == "epoch"]
-    if arguments.max_steps > 0 and not by_epoch:
+    if arguments.max_steps > 0 and not arguments.schedules_by_epoch:
         return
     if stream.prepared is None or not stream.stored_per_pool:
         raise InputError("simulated reads have no epochs. Give --max_steps, and strategies by steps.")
     steps = len(stream.prepared) * stream.pool_size / stream.stored_per_pool / examples_a_step
-    if arguments.max_steps <= 0:
-        arguments.max_steps = max(math.ceil(arguments.num_train_epochs * steps), 1)
-    for name in by_epoch:
-        setattr(arguments, f"{name}_strategy", _SCHEDULES[name]("steps"))
-        setattr(arguments, f"{name}_steps", math.ceil(steps))
+    arguments.count_epochs_in_steps(steps)

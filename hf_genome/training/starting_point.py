@@ -15,6 +15,8 @@ from hf_genome.training.arguments import RecipeArguments
 from hf_genome.training.growth import copy_weights
 from hf_genome.training.resuming import checkpoint_to_resume
 
+FROM_SCRATCH = "trained from scratch with hf_genome"
+
 Model = TypeVar("Model", bound=PreTrainedModel)
 Extractor = TypeVar("Extractor", bound=SignalFeatureExtractor)
 Settings = TypeVar("Settings")
@@ -26,7 +28,7 @@ def starting_extractor(
     checkpoint_to_resume(arguments)  # Fails now, rather than after the data has loaded.
     name = arguments.model_name_or_path
     inherited = load_extractor(name, model_type, extractor_class).to_dict() if name else from_data
-    return _build(extractor_class, inherited, arguments.settings("extractor"), "--extractor")
+    return build_settings(extractor_class, inherited, arguments.settings("extractor"), "--extractor")
 
 
 def starting_model(
@@ -37,12 +39,12 @@ def starting_model(
     set_seed(arguments.seed)  # For the weights that the checkpoint lacks.
     parent = load_model(name, model_class, may_lack) if name else None
     if parent is None:
-        inherited = from_data | {"origin": "trained from scratch with hf_genome"}
+        inherited = from_data | {"origin": FROM_SCRATCH}
     else:
         inherited = parent.config.to_diff_dict() | {"origin": "", "accuracy": ""}
-    config: PreTrainedConfig = _build(model_class.config_class, inherited, changes, "--config")
+    config: PreTrainedConfig = build_settings(model_class.config_class, inherited, changes, "--config")
     set_seed(arguments.seed)
-    with _naming_flag("--config"):
+    with naming_flag("--config"):
         model = model_class(config)
     if parent is not None:
         copy_weights(parent, model)
@@ -57,18 +59,18 @@ def credit(model: PreTrainedModel, relation: str, source: PreTrainedModel) -> No
     model.config.origin = f"{model.config.origin}; {addition}" if model.config.origin else addition
 
 
-def _build(
+def build_settings(
     settings_class: type[Settings], inherited: dict[str, Any], changes: dict[str, Any], flag: str
 ) -> Settings:
     known = inspect.signature(settings_class).parameters.keys() | settings_class().__dict__.keys()
     if unknown := changes.keys() - known:
         raise InputError(f"{flag}: {settings_class.__name__} has no setting {', '.join(sorted(unknown))}.")
-    with _naming_flag(flag):
+    with naming_flag(flag):
         return settings_class(**inherited | changes)
 
 
 @contextlib.contextmanager
-def _naming_flag(flag: str) -> Iterator[None]:
+def naming_flag(flag: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError, RuntimeError, AttributeError, ZeroDivisionError) as error:

@@ -59,6 +59,13 @@ def test_named_columns(written):
         contents(written("sequence,label\nACGT,1\n"), label_columns=["y"])
 
 
+def test_thousands_among_decimal_commas(written):
+    rows = contents(written("seq;y\nACGT;1.200,5\nACGT;-1\xa0200,5\n"), label_columns=None)
+    assert [row[2] for row in rows] == ["1200.5", "-1200.5"]
+    with pytest.raises(InputError, match=r"line 2 has 1\.200"):
+        contents(written("seq;y\nACGT;1.200\nACGT;0,5\n"), label_columns=None)
+
+
 def test_long_cells_and_pipes(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     text = f'sequence,label\n"{"ACGT" * 100_000}",1\n' + "ACGT,0\n" * 99

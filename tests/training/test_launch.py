@@ -13,9 +13,12 @@ import pytest
 import torch
 from huggingface_hub import ModelCard
 
-from recipes import distill_rockfish, pretrain_dnabert, train_basecaller, train_rockfish
+from hf_genome import DnaBertForPreTraining
+from recipes import distill_rockfish, finetune_dnabert, pretrain_dnabert, train_basecaller, train_rockfish
 from tests.cli.stand_in_hub import TOKEN, StandInHub
 from tests.cli.test_publish import OWN_FILES
+from tests.models.dnabert.networks import saved, tiny_dnabert
+from tests.training.planted import planted, write_table
 from tests.training.runs import ROCKFISH, WINDOWS, are_equal, flags, results, train, weights
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
@@ -47,7 +50,16 @@ def launch(commands, hub, home):
 
 
 @pytest.fixture(scope="module")
-def launched(files, simulated, dialects, tiny_rockfish, tmp_path_factory):
+def labelled(tmp_path_factory):
+    """Some sequences have several tiles."""
+    folder = tmp_path_factory.mktemp("labelled")
+    table = write_table(folder / "train.csv", "binary", planted(90, lengths=(30, 50, 150)))
+    start = saved(tiny_dnabert(DnaBertForPreTraining), folder / "start")
+    return {"train_file": table, "model_name_or_path": start, "dropout": 0, "per_device_eval_batch_size": 2}
+
+
+@pytest.fixture(scope="module")
+def launched(files, simulated, dialects, labelled, tiny_rockfish, tmp_path_factory):
     folder = tmp_path_factory.mktemp("launched")
     guided = simulated | {"guidance": 1, "max_steps": 4, "save_steps": 2, "max_eval_samples": 37}
     upload = {"push_to_hub": True, "hub_model_id": "org/basecaller"}
@@ -55,6 +67,7 @@ def launched(files, simulated, dialects, tiny_rockfish, tmp_path_factory):
         "rockfish": (train_rockfish, files | COMPARABLE),
         "student": (distill_rockfish, {"train_file": WINDOWS, "teacher": tiny_rockfish}),
         "dnabert": (pretrain_dnabert, {"genome": dialects} | PLAIN_STEPS),
+        "tuned": (finetune_dnabert, labelled | PLAIN_STEPS),
         "whole": (train_basecaller, guided),
         "resumed": (
             train_basecaller,
@@ -74,7 +87,7 @@ def launched(files, simulated, dialects, tiny_rockfish, tmp_path_factory):
 
 
 def test_every_recipe_runs_with_a_world_size_of_2(launched):
-    for out in launched.rockfish, launched.student, launched.dnabert, launched.whole:
+    for out in launched.rockfish, launched.student, launched.dnabert, launched.tuned, launched.whole:
         assert results(out)["world_size"] == 2 and "eval_loss" in results(out)
         assert len(list(out.glob("checkpoint-2/rng_state_[01].pth"))) == 2
 
@@ -92,6 +105,14 @@ def test_two_processes_pretrain_and_validate_as_one_does(launched, dialects, tmp
     torch.testing.assert_close(weights(launched.dnabert), weights(alone), rtol=0, atol=1e-6)
     for name in "eval_loss", "eval_bits_per_hidden_base", "eval_distal_accuracy":
         assert results(launched.dnabert)[name] == pytest.approx(results(alone)[name], abs=1e-5)
+
+
+def test_two_processes_fine_tune_and_validate_as_one_does(launched, labelled, tmp_path):
+    doubled = {"gradient_accumulation_steps": 2, "dataloader_num_workers": 2}
+    alone = train(finetune_dnabert, tmp_path, **labelled, **PLAIN_STEPS, **doubled)
+    torch.testing.assert_close(weights(launched.tuned), weights(alone), rtol=0, atol=1e-6)
+    for name in "eval_loss", "eval_auc", "eval_accuracy":
+        assert results(launched.tuned)[name] == pytest.approx(results(alone)[name], abs=1e-5)
 
 
 def test_two_processes_resume_bit_for_bit(launched):
