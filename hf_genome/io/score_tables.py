@@ -1,6 +1,7 @@
 """Tables of numbers with a row for each sequence, or for each base."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -69,7 +70,7 @@ def prediction_writer(
         if problem_type == REGRESSION:
             return [NUMBER_FORMAT % row[0] if len(row) == 1 else "." for row in scores]
         if problem_type == MULTI_LABEL:
-            chosen = (",".join(classes[at] for at in np.flatnonzero(row >= 0.5)) for row in scores)
+            chosen = (",".join(itertools.compress(classes, row >= 0.5)) for row in scores)
             return [text_cell(names or ".") for names in chosen]
         return cells[scores.argmax(1)]
 

@@ -30,9 +30,9 @@ class Weights:
 
     def joined(self, *layers: nn.Linear) -> Function:
         """One product for layers that take the same input. Their outputs lie side by side."""
-        parts = [layer.weight for layer in layers], [layer.bias for layer in layers]
-        weight, bias = (self.copy(torch.cat(part), self.dtype) for part in parts)
-        return linear(weight, bias)
+        weight = torch.cat([layer.weight for layer in layers])
+        bias = torch.cat([layer.bias for layer in layers])
+        return linear(self.copy(weight, self.dtype), self.copy(bias, self.dtype))
 
     def norm(self, layer: nn.LayerNorm, post_norm: bool = False) -> Callable[[Tensor, Tensor], Tensor]:
         """A function that adds an update to the stream, and returns the stream's norm."""

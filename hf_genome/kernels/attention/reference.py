@@ -34,6 +34,7 @@ def attention_one_by_one(
     query_rows, key_rows = queries.offsets.diff().tolist(), keys.lengths.tolist()
     outputs = []
     for own in zip(query.split(query_rows), key.split(key_rows), value.split(key_rows), strict=True):
-        output = scaled_dot_product_attention(*(rows.transpose(0, 1)[None] for rows in own), scale=scale)
+        own_query, own_key, own_value = (rows.transpose(0, 1)[None] for rows in own)
+        output = scaled_dot_product_attention(own_query, own_key, own_value, scale=scale)
         outputs.append(output[0].transpose(0, 1))
     return torch.cat(outputs).contiguous()

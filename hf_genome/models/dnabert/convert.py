@@ -96,7 +96,7 @@ def _read_settings(source: Path) -> dict[str, Any]:
         fault = "is DNABERT-2 or a relative, with other layers and a BPE vocabulary"
     elif kind != "bert":
         fault = f"is a {kind} model"
-    elif size not in map(vocabulary_size, KMER_SIZES):
+    elif size not in [vocabulary_size(k) for k in KMER_SIZES]:
         fault = f"is a BERT whose {size} tokens are not the k-mers of any k from 3 to 6"
     elif settings.get("position_embedding_type", "absolute") != "absolute" or settings.get("is_decoder"):
         fault = "is a BERT decoder, or has relative positions"
