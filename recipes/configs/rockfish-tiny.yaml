@@ -1,6 +1,6 @@
 # The fast methylation caller, for distill_rockfish.py. See recipes/train_shipped.sh.
 output_dir: runs/rockfish-tiny
-teacher: runs/rockfish-seed-2
+teacher: runs/rockfish-seed-3
 teacher_weight: 0.8
 config:
   hidden_size: 64
@@ -15,11 +15,11 @@ config:
 guidance: 0.5
 data_seed: 3
 learning_rate: 0.002
-max_steps: 10000
+max_steps: 16000
 real_share: 0.3
 mosaic_share: 0.67
-methylated_share: 0.4
-called_share: 0.7
+methylated_share: 0.45
+called_share: 0.8
 false_positive_rate: 0.04
 per_device_train_batch_size: 64
 per_device_eval_batch_size: 128

@@ -12,7 +12,7 @@ def test_bases_and_false_positives_on_lambda(command, shared, tmp_path):
     reference = "--reference", reads / "reference.fa"
     command("basecall", reads, *reference, "-o", bam)
     figures = json.loads(command("evaluate", "basecalls", bam, *reference, "--json").out)
-    assert figures["mapped_reads"] >= 46 and figures["median_identity"] > 0.875
+    assert figures["mapped_reads"] >= 48 and figures["median_identity"] >= 0.88
     assert abs(figures["median_quality_gap"]) < 0.5
     for options, limit in (reference, 0.02), ((), 0.04):
         outputs = "-o", tmp_path / "out.bam", "--tsv", table

@@ -10,7 +10,7 @@ from hf_genome.models.packaged import PackagedSettings
 PRESETS: dict[str, dict[str, Any]] = {
     "base": {},
     "small": {
-        "kmer_size": 4,
+        "kmer_size": 5,
         "hidden_size": 128,
         "num_hidden_layers": 4,
         "num_attention_heads": 4,
@@ -33,6 +33,7 @@ class DnaBertConfig(PackagedSettings, BertConfig):
     """
 
     model_type = "dnabert"
+    kmer_size: int
     auto_classes: ClassVar[dict[str, str]] = {
         "AutoConfig": "DnaBertConfig",
         "AutoModel": "DnaBertModel",
