@@ -72,8 +72,8 @@ def sites(read_set, call):
 class ChangedAlleles(TwoPass):
     """Counts first calls in which each site keeps its true base only with the chance `share`."""
 
-    def __init__(self, read_set, share):
-        super().__init__(RUN)
+    def __init__(self, options, read_set, share):
+        super().__init__(options)
         self.read_set, self.share = read_set, share
 
     def _first_pass(self, batch, lanes):
@@ -104,14 +104,17 @@ def retention(read_set, calls):
 def alleles(arguments):
     read_set = ReadSet("r9_ecoli_f5c", arguments)
     print(f"With no model, {retention(read_set, decoded(read_set.reads)[0]):.3f} of sites keep their base.")
-    print("| coverage | identity | 50% | 10% | 0% |\n|--:|--:|--:|--:|--:|")
+    print("| coverage | alpha | identity | 50% | 10% | 0% |\n|--:|--:|--:|--:|--:|--:|")
     full = subsets(read_set, 1)[1]
-    for parts in 1, round(full / 10), round(full / 5):
-        runs, depth = subsets(read_set, parts)
-        calls = [call for run in runs for call in decoded(run, RUN.load())[0]]
-        cells = [f"{depth:.1f}", f"{read_set.accuracy(calls).report()['median_identity']:.4f}"]
+    for parts, alpha in (1, 1.0), (1, None), (round(full / 10), None), (round(full / 5), None):
+        (runs, depth), options = subsets(read_set, parts), FusionOptions("run", alpha)
+        calls = [call for run in runs for call in decoded(run, options.load())[0]]
+        identity = read_set.accuracy(calls).report()["median_identity"]
+        cells = [f"{depth:.1f}", str(alpha or "default"), f"{identity:.4f}"]
         for share in 0.5, 0.1, 0.0:
-            calls = [call for run in runs for call in decoded(run, ChangedAlleles(read_set, share))[0]]
+            calls = [
+                call for run in runs for call in decoded(run, ChangedAlleles(options, read_set, share))[0]
+            ]
             cells.append(f"{retention(read_set, calls):.3f}")
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -4,7 +4,7 @@ import transformers
 from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, AutoModelForCTC
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from hf_genome.checkpoints import DEFAULT_BASECALLER, DEFAULT_METHYLATION_CALLER, FOLDER
+from hf_genome.checkpoints import DEFAULT_BASECALLER, DEFAULT_METHYLATION_CALLER, DEFAULT_SEQUENCE_MODEL, FOLDER
 from hf_genome.models.attention import register_attention
 from hf_genome.models.dnabert.configuration import DnaBertConfig
 from hf_genome.models.dnabert.modeling import (
@@ -25,6 +25,7 @@ from hf_genome.models.rockfish.modeling import RockfishModel
 from hf_genome.pipelines.basecalling import BasecallingPipeline
 from hf_genome.pipelines.methylation import MethylationPipeline
 from hf_genome.pipelines.streaming import noting_missing_weights
+from hf_genome.pipelines.variant_effect import AutoModelAsSaved, VariantEffectPipeline
 
 __all__ = [
     "DnaBertConfig",
@@ -69,6 +70,7 @@ register_attention()
 for _task, _pipeline, _model, _default in (
     ("basecalling", BasecallingPipeline, AutoModelForCTC, DEFAULT_BASECALLER),
     ("methylation-calling", MethylationPipeline, AutoModel, DEFAULT_METHYLATION_CALLER),
+    ("variant-effect", VariantEffectPipeline, AutoModelAsSaved, DEFAULT_SEQUENCE_MODEL),
 ):
     PIPELINE_REGISTRY.register_pipeline(
         _task,

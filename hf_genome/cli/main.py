@@ -19,12 +19,14 @@ from hf_genome.cli import (
     inspect,
     lm,
     models,
+    motifs,
     pileup,
     predict,
     prepare,
     publish,
     run,
     simulate,
+    variants,
 )
 from hf_genome.errors import InputError, OutputError
 
@@ -41,6 +43,8 @@ app.command()(pileup.pileup)
 app.command()(call_methylation.call_methylation)
 app.command()(predict.predict)
 app.command()(embed.embed)
+app.command()(variants.variants)
+app.command()(motifs.motifs)
 app.command()(convert.convert)
 app.command()(inspect.inspect)
 app.command()(models.models)

@@ -28,7 +28,7 @@ from hf_genome.models.language_model.modeling import LanguageModel
 from hf_genome.signals.basecall import Basecall
 
 HIGHEST_GPU_ORDER = 12  # Its table of factors takes 67 MB.
-QUALITY_WEIGHT = 0.58  # Fitted so that mean quality predicts identity on real E. coli and human reads.
+QUALITY_WEIGHT = 0.65  # Fitted so that mean quality predicts identity on real E. coli and human reads.
 
 
 class Fusion(abc.ABC):

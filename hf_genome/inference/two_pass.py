@@ -21,7 +21,7 @@ from hf_genome.kernels.beam_search import DEFAULT_BEAM_SIZE, beam_search, fused_
 from hf_genome.kernels.beam_search.cpu import Search
 from hf_genome.models.language_model import run_model
 from hf_genome.models.language_model.run_model import RunModel
-from hf_genome.signals.basecall import Basecall, mean_error_rate
+from hf_genome.signals.basecall import Basecall, error_rates, mean_error_rate, qualities_from_confidence
 
 BEAM_SIZE, CUT, MARGIN = 32, 1e-4, 1e-7
 # A read overlaps others if they share this much of it, besides an adapter's worth. Chance gives under 0.1%.
@@ -29,6 +29,7 @@ LEAST_SHARE, ADAPTER_BASES = 0.01, 40
 SPOOLS = 4  # A run that overflows the table is taken in turns, and its last turn counts some earlier spools.
 PROBED_BASES = 1_000_000
 LEAST_FOUND = 1 / 3  # Of the error-free seeds, in a full table. At 8x coverage, nearly all are.
+SHARED_ERRORS = 0.7  # Times the square of the run's error rate. Fitted along with QUALITY_WEIGHT.
 
 Batch = list[FirstCall]
 
@@ -109,9 +110,12 @@ class TwoPass(Fusion):
     def _turn(
         self, spools: deque[Spool], waiting: int, checks_coverage: bool
     ) -> Iterator[tuple[Batch, RunModel]]:
-        model = RunModel(sum(spool.bases for spool in spools), self.memory_bytes)
+        bases = sum(spool.bases for spool in spools)
+        model = RunModel(bases, self.memory_bytes)
         for call, number, grades in itertools.chain.from_iterable(spool.calls() for spool in spools):
             model.add(number, call.info.barcode, encode(call.sequence), grades)
+            if call.sequence:
+                model.error_rate += mean_error_rate(call.qualities) * len(call.sequence) / bases
         if checks_coverage:
             self._refuse_thin_coverage(model, spools[-1])
         for spool in list(spools)[len(spools) - waiting :]:
@@ -139,5 +143,14 @@ class TwoPass(Fusion):
             if run_model.shared_bases(table, encode(call.sequence)) > ADAPTER_BASES + LEAST_SHARE * bases:
                 read = Posteriors([call], expand(levels), np.array([[0, len(levels)]]), calibration)
                 path = fused_search(read.probabilities, read.frames, self.search, table)
-                fill_calls(read, path, quality_gains(path, read.frames, table, self.search.scoring))
+                gains = quality_gains(path, read.frames, table, self.search.scoring)
+                fill_calls(read, path, gains)
+                _allow_for_shared_errors(call, gains[: len(call.sequence)], model.error_rate)
         return [first.call for first in batch]
+
+
+def _allow_for_shared_errors(call: Basecall, gains: np.ndarray, error_rate: float) -> None:
+    """Reads agree on their network's systematic errors too, and a weaker network makes far more of them."""
+    reliance = (1 - 10 ** (gains / -10)).clip(0)
+    errors = error_rates(call.qualities) + SHARED_ERRORS * error_rate**2 * reliance
+    call.qualities = qualities_from_confidence(1 - errors, 1, 0)

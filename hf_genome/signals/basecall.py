@@ -49,8 +49,12 @@ def phred(error_rate: float) -> float:
     return float(-10 * np.log10(error_rate))
 
 
+def error_rates(qualities: np.ndarray) -> np.ndarray:
+    return _ERROR_RATES.take(qualities)
+
+
 def mean_error_rate(qualities: np.ndarray) -> float:
-    return float(_ERROR_RATES.take(qualities).sum() / len(qualities))
+    return float(error_rates(qualities).sum() / len(qualities))
 
 
 def qualities_from_confidence(confidence: np.ndarray, scale: float, bias: float | np.ndarray) -> np.ndarray:

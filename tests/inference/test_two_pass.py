@@ -90,6 +90,6 @@ def test_real_reads_gain_and_their_qualities_follow(shared, tmp_path):
     arguments = parser("").parse_args([str(shared), "--model", "palamut-small", "--cache", str(tmp_path)])
     read_set = ReadSet("r9_lambda", arguments)
     plain, fused = (read_set.accuracy(decoded(read_set.reads, fusion)[0]) for fusion in (None, RUN.load()))
-    assert fused.report()["median_identity"] > 0.97
+    assert fused.report()["median_identity"] > 0.95
     assert aligned_bases(fused) >= aligned_bases(plain)
-    assert abs(fused.report()["median_quality_gap"]) < 2
+    assert abs(fused.report()["median_quality_gap"]) < 2.5

@@ -48,6 +48,7 @@ class RunModel:
         seed_bases = min(max(unique_bases + SEED_SURPLUS, SHORTEST_SEED), CONTEXT_BASES - FLANK_BASES)
         weights = np.outer(FLANK_GAIN ** np.arange(FLANK_BASES + 1), GRADE_WEIGHTS).astype(np.float32)
         self._table = Occurrences(occurrences.empty_entries(buckets), seed_bases, weights, PRIOR_WEIGHT)
+        self.error_rate = 0.0  # Of the counted calls, as their qualities claim.
 
     @property
     def seed_bases(self) -> int:
