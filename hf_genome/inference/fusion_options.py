@@ -52,7 +52,7 @@ class FusionOptions:
         scoring = own._replace(**{name: value for name, value in chosen.items() if value is not None})
         if self.alpha == 0 and self.beta is None:
             scoring = scoring._replace(beta=0)
-        return scoring._make(map(float, scoring))  # Numba would compile again for each mixture of types.
+        return type(scoring)(*map(float, scoring))  # Numba would compile again for each mixture of types.
 
     @property
     def memory_bytes(self) -> int:

@@ -43,7 +43,10 @@ class BasecallingPipeline(StreamingPipeline):
         from hf_genome.inference.basecalling import Basecaller  # Keeps Numba out of `import transformers`.
 
         basecaller, own = self._engine(Basecaller, options)
-        wanted = FusionOptions(*(own.pop(name, None) for name in _LM_OPTIONS), own.get("beam_size"))
+        wanted = FusionOptions(
+            **{name.removeprefix("lm_"): own.pop(name, None) for name in _LM_OPTIONS},
+            beam_size=own.get("beam_size"),
+        )
         if self._fusion is None or self._fusion[0] != wanted:
             self._fusion = wanted, wanted.load()
         own["fusion"] = self._fusion[1]

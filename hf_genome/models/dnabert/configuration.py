@@ -53,7 +53,7 @@ class DnaBertConfig(PackagedSettings, BertConfig):
     ) -> None:
         sizes, given = {vocabulary_size(k): k for k in KMER_SIZES}, kwargs.get("vocab_size")
         if kmer_size is None:
-            kmer_size = sizes.get(given) if given else KMER_SIZES[-1]
+            kmer_size = sizes.get(given, 0) if given else KMER_SIZES[-1]
         if kmer_size not in KMER_SIZES or given not in (None, vocabulary_size(kmer_size)):
             raise ValueError(
                 f"kmer_size must be 3 to 6, and vocab_size 4 ** k + 5, got {kmer_size} and {given}"
