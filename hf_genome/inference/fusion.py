@@ -10,14 +10,10 @@ import numpy as np
 import torch
 from transformers import AutoModel, PreTrainedConfig
 
-from hf_genome.inference.checkpoints import (
-    load_model,
-    naming_load_errors,
-    refuse_damaged_weights,
-    weights_checksum,
-)
+from hf_genome.errors import InputError
+from hf_genome.inference.checkpoints import load_model, naming_load_errors, refuse_damaged_weights
 from hf_genome.inference.decoding import Posteriors, fill_calls
-from hf_genome.inference.fusion_options import HEADER_MARK, FusionOptions, check_model_name
+from hf_genome.inference.fusion_options import HEADER_MARK, LIMITS, FusionOptions, check_model_name
 from hf_genome.inference.runtime import Lanes, Runtime
 from hf_genome.inference.stages import Stages
 from hf_genome.kernels import beam_search
@@ -70,26 +66,34 @@ class StoredFusion(Fusion):
         scoring = options.scoring(Scoring(config.alpha, config.bonus, config.beta))
         width = options.beam_size or beam_search.DEFAULT_BEAM_SIZE
         name = Path(config.name_or_path or config.model_type).resolve().name
-        origin = f"{config.origin.rstrip('.') or 'origin not recorded'} ({weights_checksum(model)})"
+        origin = f"{config.origin.rstrip('.') or 'origin not recorded'} ({config.checksum})"
         super().__init__(name, origin, stored_search(width, scoring))
         self._order = max(config.orders) if isinstance(config, NgramConfig) else None
+        self._is_off = not (scoring.alpha or scoring.beta)
 
     def decode(
         self, stages: Stages, batches: Iterable[Posteriors], runtime: Runtime
     ) -> Iterator[list[Basecall]]:
-        factors = self._gpu_factors(runtime.device) if runtime.is_cuda else None
+        factors = self._gpu_factors.to(runtime.device) if runtime.is_cuda and self._suits_gpu else None
         return stages.map(functools.partial(self._decode, Lanes(runtime), factors), batches, runtime.threads)
 
-    def _gpu_factors(self, device: torch.device) -> torch.Tensor | None:
-        """Other models are searched on the CPU."""
-        if self._order is None or self._order > HIGHEST_GPU_ORDER or self.search.scoring.beta:
-            return None
-        return torch.from_numpy(factor_table(self.predictor, self.search.scoring, self._order - 1)).to(device)
+    @property
+    def _suits_gpu(self) -> bool:
+        """Otherwise the model is searched on the CPU."""
+        is_small = self._order is not None and self._order <= HIGHEST_GPU_ORDER
+        is_narrow = self.search.width <= beam_search.WIDEST_GPU_BEAM
+        return is_small and is_narrow and not (self._is_off or self.search.scoring.beta)
+
+    @functools.cached_property
+    def _gpu_factors(self) -> torch.Tensor:
+        """Kept, as a pipeline may be called for one read at a time."""
+        assert self._order is not None
+        return torch.from_numpy(factor_table(self.predictor, self.search.scoring, self._order - 1))
 
     def _decode(self, lanes: Lanes, factors: torch.Tensor | None, batch: Posteriors) -> list[Basecall]:
         search = self.search
         with lanes.enter():
-            if factors is None:
+            if factors is None and not self._is_off:
                 path = beam_search.fused_search(batch.probabilities, batch.frames, search, self.predictor)
             else:
                 path = beam_search.beam_search(
@@ -130,6 +134,10 @@ def load_language_model(name: str) -> LanguageModel:
             )
     model = load_model(name, AutoModel)
     refuse_damaged_weights(model)
-    with naming_load_errors(name):
-        model.check()
+    for setting in "alpha", "bonus", "beta":  # Beyond these, the search's scores overflow or vanish.
+        value, (lowest, highest) = getattr(model.config, setting), LIMITS[setting]
+        if not lowest <= value <= highest:
+            raise InputError(
+                f"{name}: config.json's {setting} must be from {lowest} to {highest}, got {value}."
+            )
     return model

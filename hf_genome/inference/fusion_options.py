@@ -61,6 +61,11 @@ class FusionOptions:
         installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         return int(min(DEFAULT_GIGABYTES * 1e9, MOST_OF_MEMORY * installed))
 
+    def file_versions(self) -> set[tuple[int, int]]:
+        """Changes when a stored model's folder is tuned, rebuilt or replaced."""
+        files = () if self.lm is None or self.lm == RUN_MODEL else Path(self.lm).glob("*")
+        return {(file.stat().st_ino, file.stat().st_mtime_ns) for file in files if file.is_file()}
+
     def load(self, output: Path | None = None) -> "Fusion | None":
         """The run model keeps its posteriors beside `output`, or else in the temporary folder."""
         if self.lm is None:

@@ -32,6 +32,8 @@ LEAST_FOUND = 1 / 3  # Of the error-free seeds, in a full table. At 8x coverage,
 SHARED_ERRORS = 0.7  # Times the square of the run's error rate. Fitted along with QUALITY_WEIGHT.
 
 Batch = list[FirstCall]
+# Its worker empties it. A stage keeps its last item, which would hold one table while the next is filled.
+Box = list[tuple[Batch, RunModel]]
 
 
 class TwoPass(Fusion):
@@ -70,7 +72,7 @@ class TwoPass(Fusion):
         called = stages.map(lambda batch: self._first_pass(batch, lanes), batches, runtime.helper_workers)
         if self._is_off:
             return ([first.call for first in batch] for batch in called)
-        return stages.map(lambda item: self._second_pass(*item), self.counted(called), runtime.threads)
+        return stages.map(lambda box: self._second_pass(*box.pop()), self._counted(called), runtime.threads)
 
     def _first_pass(self, batch: Posteriors, lanes: Lanes) -> Batch:
         with lanes.enter():
@@ -86,7 +88,7 @@ class TwoPass(Fusion):
             firsts.append(FirstCall(call, 0, run_model.grades(confidence), levels[frames], batch.calibration))
         return firsts
 
-    def counted(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, RunModel]]:
+    def _counted(self, batches: Iterable[Batch]) -> Iterator[Box]:
         """Each batch again, once the model that it is to be decoded with is complete."""
         spools, waiting, is_first_turn, numbers = deque[Spool](), 0, True, itertools.count()
         try:
@@ -107,9 +109,7 @@ class TwoPass(Fusion):
             for spool in spools:
                 spool.close()
 
-    def _turn(
-        self, spools: deque[Spool], waiting: int, checks_coverage: bool
-    ) -> Iterator[tuple[Batch, RunModel]]:
+    def _turn(self, spools: deque[Spool], waiting: int, checks_coverage: bool) -> Iterator[Box]:
         bases = sum(spool.bases for spool in spools)
         model = RunModel(bases, self.memory_bytes)
         for call, number, grades in itertools.chain.from_iterable(spool.calls() for spool in spools):
@@ -120,7 +120,7 @@ class TwoPass(Fusion):
             self._refuse_thin_coverage(model, spools[-1])
         for spool in list(spools)[len(spools) - waiting :]:
             for batch in spool.take_batches():
-                yield batch, model
+                yield [(batch, model)]
 
     def _refuse_thin_coverage(self, model: RunModel, spool: Spool) -> None:
         """Without a reference, this is the first sign of a genome's size."""

@@ -37,7 +37,7 @@ class BasecallingPipeline(StreamingPipeline):
     """
 
     own_options: ClassVar[set[str]] = {"beam_size", "chemistry", *_LM_OPTIONS}
-    _fusion: "tuple[FusionOptions, Fusion | None] | None" = None
+    _fusion: "tuple[tuple, Fusion | None] | None" = None
 
     def __call__(self, inputs: Any, **options: Any) -> Any:
         from hf_genome.inference.basecalling import Basecaller  # Keeps Numba out of `import transformers`.
@@ -47,8 +47,9 @@ class BasecallingPipeline(StreamingPipeline):
             **{name.removeprefix("lm_"): own.pop(name, None) for name in _LM_OPTIONS},
             beam_size=own.get("beam_size"),
         )
-        if self._fusion is None or self._fusion[0] != wanted:
-            self._fusion = wanted, wanted.load()
+        key = wanted, wanted.file_versions()
+        if self._fusion is None or self._fusion[0] != key:
+            self._fusion = key, wanted.load()
         own["fusion"] = self._fusion[1]
         if isinstance(inputs, str | os.PathLike):
             inputs = read_signals(inputs)

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from transformers import AutoModel, pipeline
 
 import hf_genome
 from hf_genome.cli.main import app
+from hf_genome.inference.fusion_options import FusionOptions
 from hf_genome.training.launch import run_recipe
 from recipes import train_language_model
 
@@ -55,7 +57,9 @@ def test_the_run_model_lowers_errors_and_says_that_it_was_used(made, refused):
         stride, *moves = record.get_tag("mv")
         assert (sum(moves), len(moves)) == (record.query_length, record.get_tag("ns") // stride)
     assert sorted(path.name for path in made.iterdir()) == ["plain.bam", "run.bam", "truth"]
-    refused("was called with --lm", "calibrate", made / "run.bam", "--model", "palamut-small")
+    refused(
+        "was called with --lm", "calibrate", made / "run.bam", "--model", "palamut-small", "-o", made / "new"
+    )
 
 
 def test_run_and_the_pipeline_give_the_commands_calls(made, command, tmp_path):
@@ -119,6 +123,27 @@ def test_tuning_is_saved_and_then_used(made, command, tmp_path):
     assert AutoModel.from_pretrained(lm).config.alpha > 0.5
     command("basecall", READS, "--reference", GENOME, "--lm", lm, "-o", tmp_path / "calls.bam")
     assert errors(tmp_path / "calls.bam") < 0.75 * errors(made / "plain.bam")
+
+
+def test_a_rebuilt_model_has_another_checksum_and_the_pipeline_takes_it_up(command, tmp_path):
+    lm, lines, calls = tmp_path / "lm", set(), set()
+    basecall = pipeline("basecalling", hf_genome.checkpoint("palamut-small"), lm=lm, lm_alpha=1)
+    for order in 2, 13:
+        shutil.rmtree(lm, ignore_errors=True)
+        command("lm", "build", GENOME, "--order", order, "-o", lm)
+        lines.add(re.search(r"genome.fa \((\w+)\)", FusionOptions(lm).load().describe())[1])
+        calls.add(basecall(next(hf_genome.read_signals(READS)))["sequence"])
+    assert len(lines) == len(calls) == 2
+
+
+@pytest.mark.parametrize(("name", "parameters"), [("ngram-v1", 108), ("gru-v1", 260)])
+def test_a_published_model_scores_as_before(name, parameters, command, tmp_path):
+    command("publish", STORED / name, "--half", "-o", tmp_path / "out")
+    before, after = (
+        perplexity(command, lm, GENOME)["perplexity"] for lm in (STORED / name, tmp_path / "out")
+    )
+    assert after == pytest.approx(before, abs=1e-3)
+    assert f"with {parameters} parameters" in (tmp_path / "out/README.md").read_text()
 
 
 def perplexity(command, lm, fasta):
@@ -186,8 +211,17 @@ def test_a_wrong_or_damaged_model_is_refused(made, refused, tmp_path):
     refuses("lm: cannot be loaded", lm)
     (lm / "model.safetensors").write_bytes(weights[:1000] + bytes(100) + weights[1100:])
     refuses("lm: cannot be loaded: its counts are damaged", lm)
-    (lm / "config.json").write_text(json.dumps(config | {"alphabet": "ACGU"}))
-    refuses("its alphabet is 'ACGU'", lm)
+    (lm / "model.safetensors").write_bytes(weights[:-1] + bytes([weights[-1] ^ 8]))
+    refuses("lm: cannot be loaded: its numbers do not match the checksum", lm)
+    refused("do not match the checksum", "publish", lm, "-o", tmp_path / "published")
+    (lm / "model.safetensors").write_bytes(weights)
+    for edit, message in (
+        ({"alphabet": "ACGU"}, "its alphabet is 'ACGU'"),
+        ({"orders": [9, 12]}, "counts of other orders"),
+        ({"alpha": 100}, "config.json's alpha must be from 0 to 5"),
+    ):
+        (lm / "config.json").write_text(json.dumps(config | edit))
+        refuses(message, lm)
     refuses("is a quartznet model, not an n-gram", hf_genome.checkpoint("palamut-small"))
     refuses("genome.fa: not a language model's folder", GENOME)
     refuses("greedy decoding cannot", "run", "--beam-size", 1)

@@ -1,4 +1,6 @@
 import dataclasses
+import threading
+import weakref
 
 import edlib
 import numpy as np
@@ -8,6 +10,7 @@ import torch
 from benchmarks.fusion_inputs import ReadSet, aligned_bases, decoded, parser
 from hf_genome.dna import decode
 from hf_genome.errors import InputError
+from hf_genome.inference import two_pass
 from hf_genome.inference.decoding import Posteriors
 from hf_genome.inference.fusion_options import FusionOptions
 from hf_genome.inference.spool import compact, expand
@@ -67,6 +70,21 @@ def test_a_run_that_overflows_the_table_is_taken_in_turns():
     calls, _ = decoded(reads, dataclasses.replace(RUN, memory=1.2e-4).load())
     assert [call.info.read_id for call in calls] == list(map(str, range(25)))
     assert max(edits([call]) for call in calls) < 8  # The last turn has one read of its own.
+
+
+def test_a_turns_table_is_freed_before_the_next_is_filled(monkeypatch):
+    freed = []
+
+    class Watched(two_pass.RunModel):
+        def __init__(self, *arguments):
+            assert all(event.wait(10) for event in freed)  # Its last reads may still be with the workers.
+            super().__init__(*arguments)
+            freed.append(threading.Event())
+            weakref.finalize(self, freed[-1].set)
+
+    monkeypatch.setattr(two_pass, "RunModel", Watched)
+    decoded([noisy_read(LOCUS, seed) for seed in range(25)], dataclasses.replace(RUN, memory=1.2e-4).load())
+    assert len(freed) == 3
 
 
 def test_a_genome_too_large_for_the_table_is_refused_when_it_fills():

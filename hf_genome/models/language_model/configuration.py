@@ -18,6 +18,7 @@ class LanguageModelConfig(PackagedSettings, PreTrainedConfig):
     """alpha, bonus, beta: a base multiplies its prefix's score by (bonus * P) ** alpha, and a prefix also
         scores its length ** beta. `hf-genome lm tune` sets them.
     origin, accuracy: what the model was made from, and how it scored.
+    checksum: of the stored numbers. Saving sets it, and loading compares it.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class LanguageModelConfig(PackagedSettings, PreTrainedConfig):
         beta: float = 0.0,
         origin: str = "",
         accuracy: str = "",
+        checksum: str = "",
         **kwargs: Any,
     ) -> None:
         if alphabet != BASES:
@@ -35,7 +37,7 @@ class LanguageModelConfig(PackagedSettings, PreTrainedConfig):
         if not (0 <= alpha < math.inf and 0 < bonus < math.inf and 0 <= beta < math.inf):
             raise ValueError(f"its alpha, bonus and beta are {alpha}, {bonus} and {beta}")
         self.alphabet, self.alpha, self.bonus, self.beta = alphabet, alpha, bonus, beta
-        self.origin, self.accuracy = origin, accuracy
+        self.origin, self.accuracy, self.checksum = origin, accuracy, checksum
         super().__init__(**kwargs)
 
 

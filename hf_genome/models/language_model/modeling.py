@@ -1,8 +1,9 @@
 """The n-gram and GRU models, as they are stored and trained. The search runs them through `predictor`."""
 
 import dataclasses
+import hashlib
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -23,6 +24,23 @@ RUN_IN_BASES = 1000  # Before each later block, to give the model its context.
 
 
 class LanguageModel(Packaged, PreTrainedModel):
+    """Damaged numbers would still give plausible calls, so they are saved with a checksum."""
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
+        self.config.checksum = _checksum(kwargs.get("state_dict") or self.state_dict())
+        return super().save_pretrained(*args, **kwargs)
+
+    @classmethod
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
+        loaded = super().from_pretrained(*args, **kwargs)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        model.check()
+        found, is_rounded = _checksum(model.state_dict()), model.dtype == torch.bfloat16
+        if model.config.checksum not in ("", found) and not is_rounded:
+            raise ValueError("its numbers do not match the checksum in config.json, so a file is damaged")
+        model.config.checksum = found
+        return loaded
+
     def predictor(self) -> "Predictor":
         """A copy of the model for Numba."""
         raise NotImplementedError
@@ -47,6 +65,15 @@ class LanguageModel(Packaged, PreTrainedModel):
                 yield np.where(block == UNKNOWN_CODE, np.nan, np.log(own))[run_in:]
 
 
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    """Of floats rounded to 16 bits, so that `publish --half` keeps it."""
+    digest = hashlib.sha256()
+    for _, tensor in sorted(tensors.items()):
+        rounded = tensor.half() if tensor.is_floating_point() else tensor
+        digest.update(rounded.flatten().numpy(force=True).data)
+    return digest.hexdigest()[:12]
+
+
 class NgramLanguageModel(LanguageModel):
     """contexts: [rows], ascending, each a 1 bit and then its bases. counts: [rows, 4], what followed."""
 
@@ -69,9 +96,16 @@ class NgramLanguageModel(LanguageModel):
     def device(self) -> torch.device:
         return self.counts.device
 
+    def num_parameters(self, *args: Any, **kwargs: Any) -> int:
+        return self.counts.numel()
+
     def check(self) -> None:
-        if (self.contexts.diff() <= 0).any() or (self.counts < 0).any():
+        contexts = self.contexts.numpy(force=True)
+        if (contexts[1:] <= contexts[:-1]).any() or (self.counts < 0).any():
             raise ValueError("its counts are damaged")
+        limits = np.array([(4**order // 4 - 1, 4**order // 2 - 1) for order in self.config.orders])
+        if np.diff(contexts.searchsorted(limits.astype(contexts.dtype), "right")).sum() < len(contexts):
+            raise ValueError(f"it has counts of other orders than config.json's {self.config.orders}")
 
     def predictor(self) -> "Predictor":
         from hf_genome.kernels.language.counts import indexed
