@@ -4,7 +4,12 @@ import transformers
 from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, AutoModelForCTC
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from hf_genome.checkpoints import DEFAULT_BASECALLER, DEFAULT_METHYLATION_CALLER, DEFAULT_SEQUENCE_MODEL, FOLDER
+from hf_genome.checkpoints import (
+    DEFAULT_BASECALLER,
+    DEFAULT_METHYLATION_CALLER,
+    DEFAULT_SEQUENCE_MODEL,
+    FOLDER,
+)
 from hf_genome.models.attention import register_attention
 from hf_genome.models.dnabert.configuration import DnaBertConfig
 from hf_genome.models.dnabert.modeling import (

@@ -89,11 +89,14 @@ class SequenceScorer(Engine):
 
     def logits(self, token_ids: Iterable[ArrayLike]) -> np.ndarray:
         """[sequences, classes] from a sequence classifier. Each array is what `kmers.input_ids` gives."""
-        head = self._classifier()
-        if self.network.labels_tokens:
-            raise InputError(f"{self.name}: labels each base, but a classifier of whole sequences is needed.")
-        rows = self._run_requests(((ids, [0]) for ids in token_ids), head)
+        rows = self._run_requests(((ids, [0]) for ids in token_ids), self._sequence_classifier())
         return np.concatenate([np.empty((0, self.config.num_labels), np.float32), *rows])
+
+    def tiled_logits(self, sequences: Iterable[str], both_strands: bool = False) -> Iterator[np.ndarray]:
+        """[classes] for each string of checked bases: `predict` before its softmax or sigmoid."""
+        named = (("", bases) for bases in sequences)
+        pieces = self._pieces(named, Pooling.CLS, both_strands, self._sequence_classifier())
+        return whole_sequences(pieces, per_base=False)
 
     def log_probabilities(
         self, token_ids: Iterable[ArrayLike], places: Iterable[ArrayLike]
@@ -146,6 +149,11 @@ class SequenceScorer(Engine):
                 "with recipes/finetune_dnabert.py, or use `hf-genome embed`."
             )
         return self.network.classifier
+
+    def _sequence_classifier(self) -> Function:
+        if self.network.labels_tokens:
+            raise InputError(f"{self.name}: labels each base, but a classifier of whole sequences is needed.")
+        return self._classifier()
 
     def _named(self, sequences: Iterable[str]) -> Iterator[tuple[str, str]]:
         for number, text in enumerate([sequences] if isinstance(sequences, str) else sequences, 1):

@@ -47,6 +47,7 @@ class FinetuningTrainer(RecipeTrainer):
         config, self.splits, self.task = model.config, splits, splits.task
         if arguments.best_metric not in ("", *(names := ("loss", *metric_names(self.task)))):
             raise InputError(f"--metric_for_best_model must be one of {', '.join(names)} for this task.")
+        config.trained_bases = int(np.median([len(bases) for bases in splits.train.sequences]))
         self._batches_of = functools.partial(TaskBatches, k=config.kmer_size, window=config.window_bases)
         train, sample = self._batches_of(splits.train), splits.validation
         validation = self._batches_of(sample.sample(arguments.max_eval_samples)) if sample else None

@@ -1,0 +1,69 @@
+import gzip
+
+import pysam
+import pytest
+from pysam import bcftools
+
+from hf_genome.errors import InputError
+from hf_genome.io import bgzf
+from hf_genome.io.vcf import Vcf
+
+HEADER = "##fileformat=VCFv4.2\n##contig=<ID=chr1,length=99>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+TEXT = HEADER + "chr1\t5\trs1\tA\tC,GT\t.\t.\t.\nchr1\t9\t.\tTT\t<DEL>\t.\t.\t.\n"
+RECORDS = [("chr1", 5, "rs1", "A", ["C", "GT"]), ("chr1", 9, ".", "TT", ["<DEL>"])]
+FORMS = {
+    "plain": TEXT.encode(),
+    "gzip": gzip.compress(TEXT.encode()),
+    "bgzip": bgzf.deflate(TEXT.encode()) + bgzf.END_OF_FILE,
+    "windows": TEXT.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    "lower case": TEXT.replace("A\tC,GT", "a\tc,gt").encode(),
+    "spreadsheet": f"My calls\t\t\n{TEXT}\t\t\t\n".replace("C,GT", '"C,GT"').encode(),
+    "spaces": TEXT.replace("\t", "  ").encode(),
+    "five columns": b'CHROM,POS,ID,REF,ALT\nchr1,5,rs1,A,"C,GT"\nchr1,9,,TT,<DEL>\n',
+}
+
+
+def read(path):
+    return [record[1:6] for record in Vcf(path)]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_alike(form, tmp_path):
+    (tmp_path / "calls").write_bytes(FORMS[form])
+    assert read(tmp_path / "calls") == RECORDS
+
+
+@pytest.mark.parametrize("kind", ["-Ob", "-Ou"])
+def test_bcf(kind, tmp_path):
+    (text := tmp_path / "a.vcf").write_text(TEXT)
+    bcftools.view(kind, "-o", str(tmp_path / "b"), str(text), catch_stdout=False)
+    assert read(tmp_path / "b") == RECORDS and Vcf(tmp_path / "b").lengths == {"chr1": 99}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is not VCF"),
+        (b">chr1\nACGT\n", "is not VCF"),
+        (HEADER.encode(), "no variants"),
+        (TEXT.replace("ID\tREF", "REF").encode(), "has the columns '#CHROM', 'POS', 'REF'"),
+        (TEXT.replace("\t9\t", "\t9.1E+07\t").encode(), "line 5 has '9.1E.07' for POS"),
+        (f"{TEXT}chr1\t20\t.\tA\tAC".encode(), "line 6 has 5 columns"),
+        (FORMS["gzip"][:-20], "truncated"),
+        (bgzf.deflate(TEXT.encode()), "no end-of-file marker"),
+        (gzip.compress(b"BCF\2\2junk"), "damaged"),
+    ],
+)
+def test_faults_are_named(content, message, tmp_path):
+    (tmp_path / "calls").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "calls")
+
+
+@pytest.mark.parametrize("name", ["chm13_mhc/variants.vcf.gz", "hg19_chr22/snps.vcf"])
+def test_real_files_read_as_in_htslib(name, shared):
+    path = shared / "data/dna" / name
+    with pysam.VariantFile(path) as variants:
+        assert read(path) == [
+            (own.chrom, own.pos, own.id or ".", own.ref, list(own.alts)) for own in variants
+        ]
