@@ -31,7 +31,7 @@ class PeakWindows:
 
     def __init__(self, genome: Genome, peaks: Sequence[Interval], size: int, negatives: int) -> None:
         self._genome, self._size, self._negatives = genome, size, negatives
-        covered = [*(peak[1:4] for peak in peaks), *map(self._centred, peaks)]
+        covered = [*(peak[1:4] for peak in peaks), *(peak.centred(size) for peak in peaks)]
         self._peaks = Cover(genome_spans(covered, genome.lengths) + np.array([-MARGIN_BASES, MARGIN_BASES]))
         firsts = genome_spans(((contig, 0, 0) for contig in genome.lengths), genome.lengths)[:, 0]
         self._origins = dict(zip(genome.lengths, firsts.tolist(), strict=True))
@@ -41,7 +41,7 @@ class PeakWindows:
     def labelled(self, source: str, peaks: Sequence[Interval]) -> SequenceSet:
         """A peak is left out if its window is another's, has an unknown base or runs off the contig."""
         windows, sequences, classes = [], [], []
-        for window, peak in {self._centred(peak): peak for peak in peaks}.items():
+        for window, peak in {peak.centred(self._size): peak for peak in peaks}.items():
             bases = self._genome.fetch(*window)
             if len(bases) < self._size or UNKNOWN_CODE in encode(bases):
                 continue
@@ -58,10 +58,6 @@ class PeakWindows:
             raise InputError(f"{source}: the peaks leave no room for background in {self._genome.path}.")
         spans = genome_spans(windows, self._genome.lengths)
         return SequenceSet(source, sequences, np.array(classes, np.int64), spans)
-
-    def _centred(self, peak: Interval) -> _Window:
-        start = ((peak.start + peak.stop) // 2 if peak.summit is None else peak.summit) - self._size // 2
-        return peak.contig, start, start + self._size
 
     def _background(self, window: _Window, gc: float) -> list[_Window]:
         """Candidates lie on one grid along the contig."""

@@ -40,6 +40,11 @@ class Interval(NamedTuple):
     summit: int | None
     cells: dict[str, str]
 
+    def centred(self, size: int) -> tuple[str, int, int]:
+        """A window on the summit, or on the middle if there is none. It may run off the contig."""
+        start = ((self.start + self.stop) // 2 if self.summit is None else self.summit) - size // 2
+        return self.contig, start, start + size
+
 
 def read_intervals(path: Path, lengths: Mapping[str, int], skip_absent: bool = False) -> Iterator[Interval]:
     """`skip_absent` passes over contigs that are not in `lengths`, unless only their spelling differs."""
