@@ -26,6 +26,7 @@ from hf_genome.signals.basecall import Basecall, error_rates, mean_error_rate, q
 BEAM_SIZE, CUT, MARGIN = 32, 1e-4, 1e-7
 # A read overlaps others if they share this much of it, besides an adapter's worth. Chance gives under 0.1%.
 LEAST_SHARE, ADAPTER_BASES = 0.01, 40
+ENOUGH_SHARE = 0.15  # However short the read.
 SPOOLS = 4  # A run that overflows the table is taken in turns, and its last turn counts some earlier spools.
 PROBED_BASES = 1_000_000
 LEAST_FOUND = 1 / 3  # Of the error-free seeds, in a full table. At 8x coverage, nearly all are.
@@ -140,7 +141,8 @@ class TwoPass(Fusion):
     def _second_pass(self, batch: Batch, model: RunModel) -> list[Basecall]:
         for call, number, _, levels, calibration in batch:
             table, bases = model.without(number, call.info.barcode), len(call.sequence)
-            if run_model.shared_bases(table, encode(call.sequence)) > ADAPTER_BASES + LEAST_SHARE * bases:
+            needed = min(ADAPTER_BASES + LEAST_SHARE * bases, ENOUGH_SHARE * bases)
+            if run_model.shared_bases(table, encode(call.sequence)) > needed:
                 read = Posteriors([call], expand(levels), np.array([[0, len(levels)]]), calibration)
                 path = fused_search(read.probabilities, read.frames, self.search, table)
                 gains = quality_gains(path, read.frames, table, self.search.scoring)

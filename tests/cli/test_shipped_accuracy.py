@@ -14,7 +14,7 @@ def test_bases_and_false_positives_on_lambda(command, shared, tmp_path):
     figures = json.loads(command("evaluate", "basecalls", bam, *reference, "--json").out)
     assert figures["mapped_reads"] >= 48 and figures["median_identity"] >= 0.88
     assert abs(figures["median_quality_gap"]) < 0.5
-    for options, limit in (reference, 0.02), ((), 0.04):
+    for options, limit in (reference, 0.03), ((), 0.05):
         outputs = "-o", tmp_path / "out.bam", "--tsv", table
         command("call-methylation", reads, "--bam", bam, "--model", "rockfish-tiny", *outputs, *options)
         assert 0 < false_positive_rate(read_table(table)) < limit
@@ -29,4 +29,4 @@ def test_agreement_with_deepmod2_on_guppys_moves(command, shared, tmp_path, mode
     )
     golden = shared / "golden/deepmod2/r9_human_moves.calls.tsv.gz"
     sites, auc, recall, false_positives = against_deepmod2(read_table(table), golden)
-    assert sites > 12_000 and auc > 0.925 and recall > 0.63 and false_positives < 0.025
+    assert sites > 12_000 and auc > 0.925 and recall > 0.71 and false_positives < 0.035

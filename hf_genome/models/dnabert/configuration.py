@@ -29,7 +29,8 @@ class DnaBertConfig(PackagedSettings, BertConfig):
     kmer_size: from 3 to 6. It fixes the vocabulary.
     convolution_size: above 0, each layer first adds a depthwise convolution over this many tokens. Attention
         takes hours of training to learn which tokens are neighbours. At 0 the model is exactly BERT.
-    origin, accuracy: where the weights came from and how they scored.
+    origin, accuracy: where the weights came from and how they scored. Fine-tuning adds
+        `trained_bases`, the usual length of its sequences.
     """
 
     model_type = "dnabert"
