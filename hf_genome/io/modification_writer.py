@@ -48,7 +48,7 @@ class Modification(NamedTuple):
         """`positions` ascend in the as-sequenced `sequence`. The `?` leaves the other bases unknown."""
         candidates = np.flatnonzero(np.frombuffer(sequence.encode(), np.uint8) == ord(self.base))
         skips = np.diff(candidates.searchsorted(positions), prepend=-1) - 1
-        text = f"{self.base}+{self.code}?" + "".join(f",{skip}" for skip in skips.tolist()) + ";"
+        text = ",".join([f"{self.base}+{self.code}?", *map(str, skips.tolist())]) + ";"
         return text, (probabilities * 256).clip(0, 255).astype(np.uint8).tobytes()
 
     def _competes_with(self, head: re.Match) -> bool:

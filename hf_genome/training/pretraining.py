@@ -77,4 +77,6 @@ class PretrainingTrainer(RecipeTrainer):
         is_right = outputs["seq_relationship_logits"].argmax(1) == inputs["next_sentence_label"]
         losses = outputs["losses"]
         totals = torch.stack([losses["proximal"], losses["distal"], is_right.float().mean(), bits.sum()])
-        return torch.stack([totals, totals.new_tensor([1, 1, 1, len(bits)])], 1)
+        counts = torch.ones_like(totals)
+        counts[-1].fill_(len(bits))  # Copying a list to a GPU would wait for it.
+        return torch.stack([totals, counts], 1)
