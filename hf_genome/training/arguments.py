@@ -11,6 +11,7 @@ import torch
 from transformers import IntervalStrategy, TrainingArguments
 from transformers.trainer_utils import SaveStrategy
 
+from hf_genome.data.batches import POOL_BATCHES
 from hf_genome.errors import InputError
 from hf_genome.kernels.precision import best_precision
 from hf_genome.training.launch import check_at_least, check_shares, option
@@ -64,6 +65,9 @@ class RecipeArguments(TrainingArguments):
         # Batches are made whole, already shuffled, by their number.
         self.train_sampling_strategy, self.remove_unused_columns = "sequential", False
         self.label_names = ["labels"]
+        if self.dataloader_num_workers and self.dataloader_prefetch_factor is None:
+            # With less in hand, training would wait while all the workers made their next pools.
+            self.dataloader_prefetch_factor: int = POOL_BATCHES
         super().__post_init__()
 
     @property
