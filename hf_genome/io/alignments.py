@@ -1,7 +1,7 @@
 """Reading SAM and BAM, aligned or not."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,12 @@ def optional_tag(record: pysam.AlignedSegment, *spellings: str) -> Any:
 
 def read_records(path: Path, threads: int = 1) -> Iterator[pysam.AlignedSegment]:
     """Every record, in file order."""
-    alignments, count = open_alignments(path, threads), 0
+    yield from records_of(open_alignments(path, threads), path)
+
+
+def records_of(alignments: pysam.AlignmentFile, path: Path) -> Generator[pysam.AlignedSegment, None, None]:
+    """From the file's position on. It is closed after them."""
+    count = 0
     try:
         for record in alignments.fetch(until_eof=True):
             yield record

@@ -1,5 +1,6 @@
 """Blocked gzip, as in BAM and tabix. Blocks are independent, so any thread can take some."""
 
+import re
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -31,6 +32,14 @@ def read_blocks(path: Path, offset: int, inflated_bytes: int) -> Iterator[list[b
                 yield blocks
                 blocks, size = [], 0
     yield blocks
+
+
+def next_block(path: Path, offset: int) -> int | None:
+    """Where the first block starts from `offset` on."""
+    with path.open("rb") as stream:
+        stream.seek(offset)
+        start = re.search(b"%s.{6}%s" % (_MAGIC, _SIZE_FIELD), stream.read(2**17), re.DOTALL)
+    return offset + start.start() if start else None
 
 
 def inflate(blocks: Iterable[bytes], path: Path) -> list[bytes]:

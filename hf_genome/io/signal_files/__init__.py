@@ -6,9 +6,9 @@ import itertools
 import os
 import re
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
 from tqdm import tqdm
 
@@ -20,6 +20,7 @@ from hf_genome.signals.chemistry import with_chemistry
 from hf_genome.signals.read import RunInfo, SignalRead
 
 Paths = str | os.PathLike | Iterable[str | os.PathLike]
+Result = TypeVar("Result")
 
 # h5py decodes too slowly for a GPU and in one thread at a time, so much FAST5 is shared among processes.
 FEWEST_SHARED_BYTES = 64 * 2**20
@@ -81,7 +82,7 @@ def survey_runs(files: Iterable[SignalFile]) -> tuple[dict[tuple[RunInfo, str], 
     groups: dict[tuple[RunInfo, str], Path] = {}
     files, reads = list(files), 0
     progress = tqdm(files, desc="Checking files", disable=None, leave=False, delay=1)
-    for file, contents in zip(progress, _surveys(files), strict=True):
+    for file, contents in zip(progress, map_files(lambda reader: reader.survey, files), strict=True):
         for run, count in contents.reads.items():
             groups.setdefault((run, file.barcode), file.path)
             reads += count
@@ -100,7 +101,7 @@ def read_signals(
     `InputError`. `chemistry`, such as "r9.4.1", overrides what the files say.
     """
     files = find_signal_files(paths)
-    reads = with_chemistry(_read_files(files, lower_case_ids(read_ids)), chemistry)
+    reads = with_chemistry(read_files(files, lower_case_ids(read_ids)), chemistry)
     return (read for read in itertools.islice(reads, max_reads))  # Stock pipelines stream only generators.
 
 
@@ -112,41 +113,55 @@ def _by_format(files: Iterable[SignalFile]) -> Iterator[tuple[list[SignalFile], 
         yield group, can_share and sum(file.path.stat().st_size for file in group) >= FEWEST_SHARED_BYTES
 
 
-def _surveys(files: Iterable[SignalFile]) -> Iterator[Contents]:
+def map_files(
+    choose: Callable[[Reader], Callable[[Path], Result]], files: Iterable[SignalFile]
+) -> Iterator[Result]:
+    """For each file, the result of the function that `choose` takes from its reader."""
     for group, is_shared in _by_format(files):
+        function = choose(group[0].reader)
         if is_shared and len(group) > 1:
-            yield from map_in_processes(group[0].reader.survey, ((file.path,) for file in group))
+            yield from map_in_processes(function, ((file.path,) for file in group))
         else:
-            yield from map(SignalFile.survey, group)
+            yield from (function(file.path) for file in group)
 
 
-def _parts(file: SignalFile) -> list[tuple[Path, str, int, int]]:
+def _parts(file: SignalFile, first: int) -> list[tuple[Path, str, int, int, int]]:
     parts = 1 + file.path.stat().st_size // PART_BYTES
-    return [(file.path, file.barcode, part, parts) for part in range(parts)]
+    return [(file.path, file.barcode, first, part, parts) for part in range(parts)]
 
 
-def _decode(files: list[SignalFile], read_ids: set[str] | None) -> Iterator[SignalRead]:
+def _decode(files: list[SignalFile], read_ids: set[str] | None, first: int) -> Iterator[SignalRead]:
     def wanted(read_id: str) -> bool:
         return read_ids is None or read_id.lower() in read_ids
 
+    firsts = itertools.chain([first], itertools.repeat(0))
     for group, is_shared in _by_format(files):
         if is_shared and read_ids is None:
             from hf_genome.io.signal_files.fast5_reader import read_part
 
-            for reads in map_in_processes(read_part, itertools.chain.from_iterable(map(_parts, group))):
+            for reads in map_in_processes(
+                read_part, itertools.chain.from_iterable(map(_parts, group, firsts))
+            ):
                 yield from reads
         else:
             for file in group:
-                yield from file.reader.read(file.path, file.barcode, wanted)
+                yield from file.reader.read(file.path, file.barcode, wanted, next(firsts))
 
 
-def _read_files(files: list[SignalFile], read_ids: set[str] | None) -> Iterator[SignalRead]:
+def read_files(
+    files: list[SignalFile], read_ids: set[str] | None, first: int = 0, earlier: Iterable[int] = ()
+) -> Iterator[SignalRead]:
+    """From the first file's read number `first` on. `earlier` has hashes of reads that count as seen.
+
+    A read's hash is that of its id and length, as a tuple.
+    """
     # A converted or merged run often lies beside its original. This table spills to disk as it grows.
     with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as seen:
         seen.execute("CREATE TABLE reads (digest INTEGER PRIMARY KEY)")
-        for read in _decode(files, read_ids):
-            digest = [hash(f"{read.read_id} {len(read.signal)}")]
-            is_repeat = not seen.execute("INSERT OR IGNORE INTO reads VALUES (?)", digest).rowcount
+        note = "INSERT OR IGNORE INTO reads VALUES (?)"
+        seen.executemany(note, ([digest] for digest in earlier))
+        for read in _decode(files, read_ids, first):
+            is_repeat = not seen.execute(note, [hash((read.read_id, len(read.signal)))]).rowcount
             yield SignalRead(info=read.info, problem="duplicate") if is_repeat and not read.problem else read
 
 

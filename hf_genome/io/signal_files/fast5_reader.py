@@ -35,16 +35,21 @@ def survey(path: Path) -> Contents:
     return contents
 
 
-def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Iterator[SignalRead]:
+def catalogue(path: Path) -> list[tuple[str, int]]:
     with _opened(path) as file:
-        yield from _reads(path, barcode, file, _places(path, file), wanted)
+        return [(_read_id(file, place), _samples(file, place)) for place in _places(path, file)]
 
 
-def read_part(path: Path, barcode: str, part: int, parts: int) -> list[SignalRead]:
+def read(path: Path, barcode: str, wanted: Callable[[str], bool], first: int = 0) -> Iterator[SignalRead]:
+    with _opened(path) as file:
+        yield from _reads(path, barcode, file, _places(path, file)[first:], wanted)
+
+
+def read_part(path: Path, barcode: str, first: int, part: int, parts: int) -> list[SignalRead]:
     """One of `parts` equal shares of the file's reads. For a worker process, as it remembers the file."""
     with _opened(path) as file:
         places = _places(path, file) if parts == 1 else _remembered_places(path)
-        share = places[len(places) * part // parts : len(places) * (part + 1) // parts]
+        share = places[max(len(places) * part // parts, first) : len(places) * (part + 1) // parts]
         return list(_reads(path, barcode, file, share, lambda _: True))
 
 
@@ -124,6 +129,13 @@ def _read_id(file: h5py.File, place: _Place) -> str:
         return _text(file[place.raw].attrs["read_id"]) or place.default_id
     except _FAILURES:
         return place.default_id
+
+
+def _samples(file: h5py.File, place: _Place) -> int:
+    try:
+        return len(file[f"{place.raw}/Signal"])
+    except _FAILURES:
+        return 0
 
 
 def _signal(file: h5py.File, place: _Place) -> np.ndarray:

@@ -1,6 +1,7 @@
 """POD5."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from uuid import UUID
@@ -15,6 +16,7 @@ from hf_genome.signals.read import ReadInfo, RunInfo, SignalRead, to_picoamperes
 
 # The file is memory-mapped, and its pages count as ours until it is closed.
 SAMPLES_PER_OPENING = 100_000_000
+BATCHES_PER_OPENING = 200
 
 _FAILURES = (
     RuntimeError,
@@ -36,13 +38,27 @@ def survey(path: Path) -> Contents:
     return contents
 
 
-def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Iterator[SignalRead]:
+def catalogue(path: Path) -> Iterator[tuple[str, int]]:
+    with _opened(path) as reader:
+        batches = reader.batch_count
+    for start in range(0, batches, BATCHES_PER_OPENING):
+        with _opened(path) as reader:
+            for batch in map(reader.get_batch, range(start, min(start + BATCHES_PER_OPENING, batches))):
+                read_ids = pod5.format_read_ids(batch.read_id_column)
+                yield from zip(read_ids, batch.columns.num_samples.to_numpy().tolist(), strict=True)
+
+
+def read(path: Path, barcode: str, wanted: Callable[[str], bool], first: int = 0) -> Iterator[SignalRead]:
     with contextlib.ExitStack() as opening:
         reader = opening.enter_context(_opened(path))
         runs, mapped = _runs(reader), 0
         for index in range(reader.batch_count):
             batch = reader.get_batch(index)
-            for row, (read_id, run_id, offset, scale, *numbers) in enumerate(_rows(batch)):
+            passed, first = first, max(first - batch.num_reads, 0)
+            if passed >= batch.num_reads:
+                continue
+            rows = itertools.islice(enumerate(_rows(batch)), passed, None)
+            for row, (read_id, run_id, offset, scale, *numbers) in rows:
                 info = ReadInfo(str(UUID(bytes=read_id)), path, runs[run_id], barcode, *numbers)
                 if not wanted(info.read_id):
                     continue

@@ -47,7 +47,13 @@ class Reader(Protocol):
 
     def survey(self, path: Path) -> Contents: ...
 
-    def read(self, path: Path, barcode: str, wanted: Callable[[str], bool]) -> Iterator[SignalRead]: ...
+    def catalogue(self, path: Path) -> Iterable[tuple[str, int]]:
+        """Each read's id and number of samples, in the order of `read`, and without decoding its signal."""
+
+    def read(
+        self, path: Path, barcode: str, wanted: Callable[[str], bool], first: int = 0
+    ) -> Iterator[SignalRead]:
+        """The reads before number `first` are passed over, undecoded."""
 
 
 def run_from_tags(tag: Callable[[str], str], sample_rate: float) -> RunInfo:

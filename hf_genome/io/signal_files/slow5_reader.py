@@ -5,7 +5,7 @@ import functools
 import itertools
 import shutil
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from hf_genome.errors import InputError
 from hf_genome.io.signal_files.records import UNDECODABLE, Contents, RandomAccess, run_from_tags
-from hf_genome.io.signal_files.slow5_layout import read_header, record_ends
+from hf_genome.io.signal_files.slow5_layout import excerpts, read_header, record_head, record_spans
 from hf_genome.io.signal_files.workers import Worker, worker_count
 from hf_genome.signals.read import ReadInfo, RunInfo, SignalRead, to_picoamperes
 
@@ -27,9 +27,9 @@ def survey(path: Path) -> Contents:
     with path.open("rb") as file:
         groups = read_header(path, file)
         count, exact, deadline = 0, len(groups) == 1, time.monotonic() + COUNTING_SECONDS
-        for count, end in enumerate(record_ends(path, file), 1):
+        for count, span in enumerate(record_spans(path, file), 1):
             if time.monotonic() > deadline:
-                count, exact = count * path.stat().st_size // end, False
+                count, exact = count * path.stat().st_size // span.stop, False
                 break
     contents = Contents(exact=exact)
     for index, tags in enumerate(groups if count else []):
@@ -39,14 +39,24 @@ def survey(path: Path) -> Contents:
     return contents
 
 
-def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Generator[SignalRead, None, None]:
-    with path.open("rb") as file, contextlib.closing(_records(path)) as records:
+def catalogue(path: Path) -> Iterator[tuple[str, int]]:
+    with path.open("rb") as file:
+        read_header(path, file)
+        for number, span in enumerate(record_spans(path, file)):
+            yield record_head(path, file, span) or (_stand_in_id(path, number), 0)
+
+
+def read(
+    path: Path, barcode: str, wanted: Callable[[str], bool], first: int = 0
+) -> Generator[SignalRead, None, None]:
+    with path.open("rb") as file, contextlib.closing(_records_from(path, first)) as records:
         groups = read_header(path, file)
         run_of = functools.cache(lambda group, rate: _run(groups[group], rate))
-        for number, (_, record) in enumerate(zip(record_ends(path, file), records, strict=False), 1):
+        for number, span, record in records:
             if record is None or record["read_group"] >= len(groups) or not record["digitisation"]:
-                info = ReadInfo(f"{path.stem}_record_{number}", path, barcode=barcode)
-                if wanted(info.read_id):
+                info = ReadInfo(_stand_in_id(path, number), path, barcode=barcode)
+                head = record_head(path, file, span)
+                if wanted(head[0] if head else info.read_id):  # As in the catalogue.
                     yield SignalRead(info=info, problem=UNDECODABLE)
             elif wanted(record["read_id"]):
                 texts = [
@@ -59,6 +69,10 @@ def read(path: Path, barcode: str, wanted: Callable[[str], bool]) -> Generator[S
                 yield SignalRead(info=info, signal=_signal(record))
 
 
+def _stand_in_id(path: Path, number: int) -> str:
+    return f"{path.stem}_record_{number + 1}"
+
+
 def _run(tags: dict[str, str], sample_rate: float) -> RunInfo:
     return run_from_tags(lambda name: tags.get(name, ""), sample_rate)
 
@@ -68,9 +82,24 @@ def _first_sample_rate(path: Path) -> int:
         return next((read.info.run.sample_rate for read in reads if not read.problem), 0)
 
 
-def _records(path: Path) -> Generator[Any, None, None]:
+def _records_from(path: Path, first: int) -> Generator[tuple[int, range, Any], None, None]:
+    """Each record's number, bytes and fields. pyslow5 cannot seek, so a later start takes excerpts."""
+    with path.open("rb") as file, contextlib.ExitStack() as stack:
+        read_header(path, file)
+        header_bytes, numbers = file.tell(), itertools.count(first)
+        spans = itertools.islice(record_spans(path, file), first, None)
+        parts: Iterable[tuple[Path, Iterable[range]]] = [(path, spans)]
+        if first:
+            parts = stack.enter_context(contextlib.closing(excerpts(path, header_bytes, spans)))
+        for source, own_spans in parts:
+            with contextlib.closing(_records(path, source)) as records:
+                for span, record in zip(own_spans, records, strict=False):
+                    yield next(numbers), span, record
+
+
+def _records(path: Path, source: Path) -> Generator[Any, None, None]:
     """Decoded by several threads up to the first bad record, and from there one at a time. It never ends."""
-    name, done, threads = str(path.absolute()), 0, worker_count()
+    name, done, threads = str(source.absolute()), 0, worker_count()
     if threads > 1:
         with contextlib.closing(Worker(_DECODER)) as decoder, contextlib.suppress(InputError):
             for record in itertools.takewhile(bool, decoder.ask(path, "records_in_threads", name, threads)):

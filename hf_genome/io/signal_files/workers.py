@@ -25,10 +25,13 @@ PIPE_BYTES = 2**20  # The reader waits for the GIL each time that it has emptied
 _SERVE = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def worker_count() -> int:
     """Half of the cores, which leaves the rest to whatever uses the reads."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(MOST_WORKERS, cores // 2))
+    return max(1, min(MOST_WORKERS, usable_cores() // 2))
 
 
 class Worker:
