@@ -36,22 +36,24 @@ def basecall(
     max_reads: options.MaxReads = None,
     read_ids: options.ReadIds = None,
     chemistry: options.Chemistry = None,
+    shard: options.Shard = None,
+    resume: options.Resume = False,
 ) -> None:
     """Call bases from raw signal."""
     from hf_genome.inference.basecall_job import BasecallJob
     from hf_genome.inference.fusion_options import FusionOptions
+    from hf_genome.inference.shards import Plan
 
     # Files are checked before torch is imported, so that a mistake is reported at once.
     wanted = FusionOptions(lm, lm_alpha, lm_bonus, lm_beta, lm_memory, beam_size)
-    job = BasecallJob(reads, output, reference, summary, read_ids, max_reads, chemistry)
+    plan = Plan.from_environment(shard, resume, wanted)
+    job = BasecallJob(reads, output, plan, reference, summary, read_ids, max_reads, chemistry)
     model = resolve_model(model, DEFAULT_BASECALLER)
 
     from hf_genome.inference.basecalling import Basecaller
     from hf_genome.inference.checkpoints import load_basecaller
-    from hf_genome.inference.runtime import Runtime
 
-    runtime = Runtime.choose(device, precision, threads)
+    runtime = plan.runtime(device, precision, threads)
     fusion, basecaller = wanted.load(output), Basecaller(*load_basecaller(model), runtime, batch_size)
     print(*(part.describe() for part in (basecaller, fusion) if part), sep="\n", file=sys.stderr)
-    tally = job.run(basecaller, beam_size, options.command_line(), fusion)
-    print(tally.describe(), file=sys.stderr)
+    print(job.run(basecaller, wanted.width(fusion), options.command_line(), fusion), file=sys.stderr)

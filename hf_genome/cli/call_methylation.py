@@ -46,16 +46,20 @@ def call_methylation(
     max_reads: options.MaxReads = None,
     read_ids: options.ReadIds = None,
     chemistry: options.Chemistry = None,
+    shard: options.Shard = None,
+    resume: options.Resume = False,
 ) -> None:
     """Add methylation calls to a BAM."""
     from hf_genome.inference.methylation_input import MethylationInput
-    from hf_genome.inference.methylation_job import call_to_files, check_output_name, refuse_existing_calls
+    from hf_genome.inference.methylation_job import call_to_files, methylation_results, refuse_existing_calls
+    from hf_genome.inference.shards import Plan
     from hf_genome.io.output import refuse_overwriting
     from hf_genome.io.read_ids import read_id_list
     from hf_genome.io.signal_files import find_signal_files
 
     # Files are checked before torch is imported, so that a mistake is reported at once.
-    check_output_name(output)
+    plan = Plan.from_environment(shard, resume)
+    results = methylation_results(output, tsv, plan)
     wanted = None if read_ids is None else read_id_list(read_ids)
     paths = [file.path for file in find_signal_files(reads)]
     refuse_overwriting([output, tsv], [bam, reference, read_ids, *paths])
@@ -65,9 +69,8 @@ def call_methylation(
         from hf_genome import RockfishFeatureExtractor, RockfishModel
         from hf_genome.inference.checkpoints import load_extractor, load_model
         from hf_genome.inference.methylation import MethylationCaller
-        from hf_genome.inference.runtime import Runtime
 
-        runtime = Runtime.choose(device, precision, threads)
+        runtime = plan.runtime(device, precision, threads)
         extractor = load_extractor(model, "rockfish", RockfishFeatureExtractor)
         source.check_model(extractor)
         if existing_tags is ExistingTags.REFUSE:
@@ -78,5 +81,5 @@ def call_methylation(
         note = trained if extractor.anchoring not in (anchoring, "either") else ""
         print(f"{caller.describe()} Sites are the {anchoring}'s{note}.", file=sys.stderr)
         replace = existing_tags is ExistingTags.REPLACE
-        tally = call_to_files(source, caller, output, tsv, replace, options.command_line())
-    print(tally.describe(), file=sys.stderr)
+        closing = call_to_files(source, caller, results, plan, replace, options.command_line())
+    print(closing, file=sys.stderr)

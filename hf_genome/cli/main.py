@@ -18,6 +18,7 @@ from hf_genome.cli import (
     evaluate,
     inspect,
     lm,
+    merge,
     models,
     motifs,
     pileup,
@@ -41,6 +42,7 @@ app.command()(run.run)
 app.command()(basecall.basecall)
 app.command()(pileup.pileup)
 app.command()(call_methylation.call_methylation)
+app.command()(merge.merge)
 app.command()(predict.predict)
 app.command()(embed.embed)
 app.command()(variants.variants)
@@ -75,7 +77,7 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     logging.basicConfig(format="%(message)s")
-    # As an exception, a scheduler's SIGTERM removes the partial output.
+    # As an exception, a scheduler's SIGTERM clears up, and keeps what --resume can use.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()

@@ -60,6 +60,15 @@ ReadIds = Annotated[
 Chemistry = Annotated[
     str | None, typer.Option(help="The reads' chemistry, such as r9.4.1. Overrides what the files say.")
 ]
+Shard = Annotated[
+    str | None,
+    typer.Option(
+        metavar="I/N", help="Call only part I of N, counted from 1. `hf-genome merge` joins the parts."
+    ),
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on with an unfinished run to the same output, if there is one.")
+]
 
 
 def command_line() -> str:

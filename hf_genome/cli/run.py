@@ -8,7 +8,6 @@ import typer
 
 from hf_genome.checkpoints import DEFAULT_BASECALLER, DEFAULT_METHYLATION_CALLER, resolve_model
 from hf_genome.cli import options
-from hf_genome.errors import InputError
 
 
 def run(
@@ -38,15 +37,20 @@ def run(
     max_reads: options.MaxReads = None,
     read_ids: options.ReadIds = None,
     chemistry: options.Chemistry = None,
+    shard: options.Shard = None,
+    resume: options.Resume = False,
 ) -> None:
     """Call bases and methylation in one pass: signal to modBAM, bedMethyl and a summary."""
     from hf_genome.inference.fusion_options import FusionOptions
-    from hf_genome.inference.run_job import CALLS, RunJob
+    from hf_genome.inference.run_job import RunJob
     from hf_genome.inference.run_reads import Callers
+    from hf_genome.inference.run_results import CALLS
+    from hf_genome.inference.shards import Plan
 
     # Files are checked before torch is imported, so that a mistake is reported at once.
     wanted = FusionOptions(lm, lm_alpha, lm_bonus, lm_beta, lm_memory, beam_size)
-    job = RunJob(reads, output, reference, read_ids, max_reads, chemistry, pool_barcodes)
+    plan = Plan.from_environment(shard, resume, wanted)
+    job = RunJob(reads, output, plan, reference, read_ids, max_reads, chemistry, pool_barcodes)
     basecall_model = resolve_model(basecall_model, DEFAULT_BASECALLER)
     methylation_model = resolve_model(methylation_model, DEFAULT_METHYLATION_CALLER)
 
@@ -54,18 +58,14 @@ def run(
     from hf_genome.inference.basecalling import Basecaller
     from hf_genome.inference.checkpoints import load_basecaller, load_extractor, load_model
     from hf_genome.inference.methylation import MethylationCaller
-    from hf_genome.inference.runtime import Runtime
-    from hf_genome.kernels.beam_search import DEFAULT_BEAM_SIZE
 
-    runtime = Runtime.choose(device, precision, threads)
-    methylation_runtime = Runtime.choose(device, "auto", threads) if precision == "int8" else runtime
+    runtime = plan.runtime(device, precision, threads)
+    methylation_runtime = plan.runtime(device, "auto", threads) if precision == "int8" else runtime
     fusion = wanted.load(output / CALLS)
     extractor = load_extractor(methylation_model, "rockfish", RockfishFeatureExtractor)
     basecaller = Basecaller(*load_basecaller(basecall_model), runtime, batch_size)
     caller = MethylationCaller(load_model(methylation_model, RockfishModel), extractor, methylation_runtime)
     print(*(part.describe() for part in (basecaller, fusion, caller) if part), sep="\n", file=sys.stderr)
-    width = fusion.search.width if fusion else beam_size or DEFAULT_BEAM_SIZE
-    report = job.run(Callers(basecaller, caller, width, fusion), options.command_line())
-    print(report.describe(), file=sys.stderr)
-    if report.problem:
-        raise InputError(f"{output / CALLS}: has the basecalls, but {report.problem}")
+    callers = Callers(basecaller, caller, wanted.width(fusion), fusion)
+    print(job.run(callers, options.command_line()), file=sys.stderr)
+    job.results.raise_problem()

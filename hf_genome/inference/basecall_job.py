@@ -1,24 +1,31 @@
 """Basecalling from files to files."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from hf_genome.errors import InputError
-from hf_genome.inference.stages import Stages
+from hf_genome.inference.interrupts import stopping_at_once
+from hf_genome.inference.job_record import JobRecord, input_settings, model_settings
+from hf_genome.inference.results import FileResults
+from hf_genome.inference.scale_out import carry_out
+from hf_genome.inference.shards import Plan
+from hf_genome.inference.stages import Result, Stages
 from hf_genome.inference.tally import Tally
-from hf_genome.io.basecall_writers import basecall_writer, output_format
+from hf_genome.inference.work import Work
+from hf_genome.io.basecall_writers import basecall_writer, output_kind
 from hf_genome.io.dorado_tags import Provenance
 from hf_genome.io.output import refuse_overwriting
 from hf_genome.io.read_ids import read_id_list
 from hf_genome.io.reference import Hit, Reference, check_reference_file
 from hf_genome.io.sequencing_summary import summary_writer
 from hf_genome.io.signal_files import find_signal_files, read_signals, survey_runs
+from hf_genome.io.signal_files.catalogue import Catalogue
 from hf_genome.signals.basecall import Basecall
-from hf_genome.signals.chemistry import parse_chemistry
+from hf_genome.signals.chemistry import parse_chemistry, with_chemistry
 from hf_genome.signals.read import SignalRead
 
 if TYPE_CHECKING:
@@ -64,7 +71,8 @@ class BasecallInput:
     def load_reference(self, threads: int, fusion: "Fusion | None") -> Reference | None:
         if self.reference is None:
             return None
-        return Reference(self.reference, threads, fusion.check_genome_size if fusion else None)
+        with stopping_at_once():
+            return Reference(self.reference, threads, fusion.check_genome_size if fusion else None)
 
     def provenance(self, basecaller: "Basecaller", fusion: "Fusion | None", command: str) -> Provenance:
         description = " ".join(part.describe() for part in (basecaller, fusion) if part)
@@ -73,16 +81,45 @@ class BasecallInput:
     def signals(self) -> Iterator[SignalRead]:
         return read_signals(self.paths, self.read_ids, self.max_reads, self.chemistry)
 
-    def counted(self, calls: Iterable[Basecall], tally: Tally) -> Iterator[Basecall]:
-        """`calls`, added to `tally` and shown as progress. Raises at their end if all were skipped."""
-        unseen = set(self.read_ids or ())
-        for call in tqdm(calls, total=self.expected_reads, unit=" reads", disable=None, leave=False):
-            tally.add(call)
-            unseen.discard(call.info.read_id.lower())
-            yield call
-        tally.absent = 0 if tally.reads == self.max_reads else len(unseen)
-        if not tally.called:
-            raise InputError(f"{self.reads[0]}: no read was called. {tally.describe_reads()}")
+    def signals_left(self, job: JobRecord, tally: Tally) -> tuple[Iterator[SignalRead], int]:
+        """The reads of the job's shard that are not done, and about how many they are.
+
+        Listed ids that are in no file are counted in `tally`, by the first shard alone.
+        """
+        if job.shard.is_whole and not job.done:
+            return self._noting_absent(tally), self.expected_reads
+        catalogue = Catalogue(self.files, self.read_ids, self.max_reads)
+        tally.absent = catalogue.absent if job.shard.number == 1 else 0
+        numbers = job.shard.stretch(catalogue.ends)[job.done :]
+        return iter(with_chemistry(catalogue.take(numbers), self.chemistry)), len(numbers)
+
+    def _noting_absent(self, tally: Tally) -> Iterator[SignalRead]:
+        unseen, reads = set(self.read_ids or ()), 0
+        for reads, read in enumerate(self.signals(), 1):  # noqa: B007
+            unseen.discard(read.read_id.lower())
+            yield read
+        tally.absent = 0 if reads == self.max_reads else len(unseen)
+
+    def settings(
+        self, command: str, basecaller: "Basecaller", beam_size: int, fusion: "Fusion | None"
+    ) -> dict[str, Any]:
+        return {
+            **input_settings(
+                command, self.files, self.reference, self.read_ids, self.max_reads, self.chemistry
+            ),
+            **model_settings("basecalling", basecaller),
+            "--lm": fusion and ", ".join(f"{name} {value}" for name, value in fusion.settings().items()),
+            "--beam-size": beam_size,
+        }
+
+
+def is_resumable(fusion: "Fusion | None") -> bool:
+    """The run model's calls depend on all the reads, so they cannot be taken up halfway."""
+    return not (fusion and fusion.holds_reads_back)
+
+
+def with_progress(results: Iterable[Result], reads: int) -> Iterable[Result]:
+    return tqdm(results, total=reads, unit=" reads", disable=None, leave=False)
 
 
 class BasecallJob(BasecallInput):
@@ -90,43 +127,59 @@ class BasecallJob(BasecallInput):
         self,
         reads: Sequence[Path],
         output: Path | None,
+        plan: Plan,
         reference: Path | None = None,
         summary: Path | None = None,
         read_ids: Path | None = None,
         max_reads: int | None = None,
         chemistry: str | None = None,
     ) -> None:
-        output_format(output, aligned=reference is not None)
+        self.plan = plan
+        self.results = FileResults(output, output_kind(output, aligned=reference is not None), summary, Tally)
+        self.results.check(plan)
         super().__init__(reads, reference, read_ids, max_reads, chemistry, [output, summary])
-        self.output, self.summary = output, summary
 
-    def run(
-        self, basecaller: "Basecaller", beam_size: int | None, command: str, fusion: "Fusion | None" = None
-    ) -> Tally:
+    def run(self, basecaller: "Basecaller", beam_size: int, command: str, fusion: "Fusion | None") -> str:
+        """Gives the closing lines."""
         self.check_model(basecaller.extractor)
-        threads = basecaller.runtime.threads
-        reference, provenance = (
-            self.load_reference(threads, fusion),
-            self.provenance(basecaller, fusion, command),
-        )
+        threads, provenance = basecaller.runtime.threads, self.provenance(basecaller, fusion, command)
 
-        tally = Tally()
-        with contextlib.ExitStack() as stack:
-            # The calls are opened last and so finished first: a summary never stands without them.
-            summarise = self.summary and stack.enter_context(
-                summary_writer(self.summary, reference is not None)
+        def call(work: Work) -> None:
+            reference, tally = self.load_reference(threads, fusion), work.resumed(Tally())
+            reads, count = self.signals_left(work.record, tally)
+            writer = functools.partial(
+                calls_writer, provenance, reference.contigs if reference else {}, tally
             )
-            write = stack.enter_context(
-                basecall_writer(self.output, provenance, reference.contigs if reference else {})
-            )
-            stages = stack.enter_context(Stages())
-            calls = self.counted(basecaller.run(stages, self.signals(), beam_size, fusion), tally)
-            for call, hits in _aligned(stages, calls, reference, threads):
-                if not call.skipped:
-                    write(call, hits)
-                if summarise:
-                    summarise(call, hits)
-        return tally
+            with Stages() as stages:
+                calls = _aligned(stages, basecaller.run(stages, reads, beam_size, fusion), reference, threads)
+                work.write(with_progress(calls, count), writer, tally, is_resumable(fusion))
+
+        notes = {"input": str(self.reads[0]), "command": command}
+        job = JobRecord(self.settings("basecall", basecaller, beam_size, fusion), notes)
+        return carry_out(job, self.plan, self.results, call)
+
+
+@contextlib.contextmanager
+def calls_writer(
+    provenance: Provenance,
+    contigs: Mapping[str, int],
+    tally: Tally,
+    output: Path,
+    summary: Path | None = None,
+) -> Iterator[Callable[[tuple[Basecall, Sequence[Hit]]], None]]:
+    with contextlib.ExitStack() as stack:
+        # The calls are opened last and so finished first: a summary never stands without them.
+        summarise = summary and stack.enter_context(summary_writer(summary, bool(contigs)))
+        write_call = stack.enter_context(basecall_writer(output, provenance, contigs))
+
+        def write(aligned: tuple[Basecall, Sequence[Hit]]) -> None:
+            tally.add(aligned[0])
+            if not aligned[0].skipped:
+                write_call(*aligned)
+            if summarise:
+                summarise(*aligned)
+
+        yield write
 
 
 def _aligned(

@@ -61,6 +61,12 @@ class FusionOptions:
         installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         return int(min(DEFAULT_GIGABYTES * 1e9, MOST_OF_MEMORY * installed))
 
+    def width(self, fusion: "Fusion | None") -> int:
+        """The beam size that is used with `fusion`, which `load` gave."""
+        from hf_genome.kernels.beam_search import DEFAULT_BEAM_SIZE
+
+        return fusion.search.width if fusion else self.beam_size or DEFAULT_BEAM_SIZE
+
     def file_versions(self) -> set[tuple[int, int]]:
         """Changes when a stored model's folder is tuned, rebuilt or replaced."""
         files = () if self.lm is None or self.lm == RUN_MODEL else Path(self.lm).glob("*")

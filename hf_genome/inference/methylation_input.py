@@ -138,9 +138,9 @@ class MethylationInput(contextlib.ExitStack):
         for stride in self._strides:
             extractor.check_stride(stride, self.bam)
 
-    def records(self) -> Iterator[pysam.AlignedSegment]:
+    def records(self, threads: int = 1) -> Iterator[pysam.AlignedSegment]:
         reads = 0
-        for record in self.region.records(self.bam) if self.region else read_records(self.bam):
+        for record in self.region.records(self.bam) if self.region else read_records(self.bam, threads):
             if (
                 self.read_ids is None
                 or {(record.query_name or "").lower(), move_tags.signal_id(record).lower()} & self.read_ids
@@ -150,9 +150,13 @@ class MethylationInput(contextlib.ExitStack):
                     return
                 yield record
 
-    def groups(self, samples: int) -> Iterator[list[ReadToCall]]:
-        """Every record, in order. A signal file is opened once for each group that needs it."""
-        return map(self._load, grouped(map(self._parse, self.records()), samples))
+    def groups(
+        self, samples: int, records: Iterable[pysam.AlignedSegment] | None = None
+    ) -> Iterator[list[ReadToCall]]:
+        """Every record, or those given. A signal file is opened once for each group that needs it."""
+        return map(
+            self._load, grouped(map(self._parse, self.records() if records is None else records), samples)
+        )
 
     def _parse(self, record: pysam.AlignedSegment) -> ReadToCall:
         item = ReadToCall(record.query_name or "", record=record)

@@ -1,9 +1,11 @@
 """Takes each read through basecalling, alignment and methylation calling while its signal is in memory."""
 
+import contextlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pysam
@@ -16,6 +18,7 @@ from hf_genome.inference.run_summary import RunTally
 from hf_genome.inference.stages import Stages
 from hf_genome.io.basecall_writers import basecall_records
 from hf_genome.io.modification_writer import Modification
+from hf_genome.io.record_writer import record_writer
 from hf_genome.io.reference import Reference
 from hf_genome.signals.basecall import Basecall
 from hf_genome.signals.read import SignalRead
@@ -33,33 +36,55 @@ class Callers:
     beam_size: int
     fusion: "Fusion | None" = None
 
+    @property
+    def can_use_reference(self) -> bool:
+        return self.methylation.extractor.anchoring != "read"
+
+
+@dataclass(eq=False, kw_only=True)
+class CalledRead(ReadToCall):
+    """`records` are the read's own and then its supplementary ones. A skipped read has none."""
+
+    call: Basecall
+    records: list[pysam.AlignedSegment]
+
 
 class OnePass:
     def __init__(
         self, source: BasecallInput, callers: Callers, reference: Reference | None, command: str
     ) -> None:
         self._source, self._callers, self._reference = source, callers, reference
-        basecaller, methylation = callers.basecaller, callers.methylation
-        self.on_reference = reference is not None and methylation.extractor.anchoring != "read"
-        self._provenance = source.provenance(basecaller, callers.fusion, command)
-        text = self._provenance.header(reference.contigs if reference else {})
-        self.header = with_program(pysam.AlignmentHeader.from_text(text), methylation.describe(), command)
+        self._on_reference = reference is not None and callers.can_use_reference
+        self._provenance = source.provenance(callers.basecaller, callers.fusion, command)
+        header = pysam.AlignmentHeader.from_text(
+            self._provenance.header(reference.contigs if reference else {})
+        )
+        self._header = with_program(header, callers.methylation.describe(), command)
 
-    def records(self, stages: Stages, tally: RunTally) -> Iterator[pysam.AlignedSegment]:
-        """The finished records, in the order of the reads."""
+    def called_reads(self, stages: Stages, reads: Iterable[SignalRead]) -> Iterator[CalledRead]:
+        """One for each of `reads`, in order."""
         caller, runtime = self._callers.methylation, self._callers.basecaller.runtime
         workers = runtime.threads if self._reference else runtime.helper_workers
-        prepared = stages.map(lambda pair: self._prepare(*pair), self._basecalls(stages, tally), workers)
-        # The groups are those of `call-methylation`, so that even rounding errors are the same.
-        groups = grouped((item for items in prepared for item in items), caller.group_samples)
-        modification = Modification(caller.extractor.base, caller.extractor.modification_code)
-        for item in caller.run(stages, groups):
-            assert item.record is not None
-            add_calls(item, modification)
-            tally.add_record(item.record, item.outcome)
-            yield item.record
+        prepared = stages.map(lambda pair: self._prepare(*pair), self._basecalls(stages, reads), workers)
+        return cast(Iterator[CalledRead], caller.run(stages, grouped(prepared, caller.group_samples)))
 
-    def _basecalls(self, stages: Stages, tally: RunTally) -> Iterator[tuple[Basecall, np.ndarray]]:
+    @contextlib.contextmanager
+    def writer(self, tally: RunTally, bam: Path) -> Iterator[Callable[[CalledRead], None]]:
+        extractor = self._callers.methylation.extractor
+        modification = Modification(extractor.base, extractor.modification_code)
+        with record_writer(bam, self._header, is_draft=self._reference is not None) as write_record:
+
+            def write(item: CalledRead) -> None:
+                add_calls(item, modification)
+                tally.add(item.call, item.records, item.outcome)
+                for record in item.records:
+                    write_record(record)
+
+            yield write
+
+    def _basecalls(
+        self, stages: Stages, reads: Iterable[SignalRead]
+    ) -> Iterator[tuple[Basecall, np.ndarray]]:
         """The basecaller gives one result for each read, in order, so signals wait for theirs in a queue.
 
         The run model gives none until it has seen all reads, so with it the signals are read again.
@@ -67,32 +92,27 @@ class OnePass:
         callers, waiting = self._callers, deque[np.ndarray]()
         again = self._source.signals() if callers.fusion and callers.fusion.holds_reads_back else None
 
-        def remembered(reads: Iterable[SignalRead]) -> Iterator[SignalRead]:
+        def remembered() -> Iterator[SignalRead]:
             for read in reads:
                 waiting.append(read.signal)
                 yield read
 
-        def paired(calls: Iterable[Basecall]) -> Iterator[tuple[Basecall, np.ndarray]]:
-            for call in calls:
-                signal = waiting.popleft() if again is None else _same_signal(again, call)
-                tally.add_basecall(call)
-                if not call.skipped:
-                    yield call, signal
+        calls = callers.basecaller.run(
+            stages, remembered() if again is None else reads, callers.beam_size, callers.fusion
+        )
+        return ((call, waiting.popleft() if again is None else _same_signal(again, call)) for call in calls)
 
-        reads = remembered(self._source.signals()) if again is None else self._source.signals()
-        calls = callers.basecaller.run(stages, reads, callers.beam_size, callers.fusion)
-        return paired(self._source.counted(calls, tally.reads))
-
-    def _prepare(self, call: Basecall, signal: np.ndarray) -> list[ReadToCall]:
-        """The read's own record, and then its supplementary ones, which are not called."""
+    def _prepare(self, call: Basecall, signal: np.ndarray) -> CalledRead:
+        if call.skipped:
+            return CalledRead(call.info.read_id, call=call, records=[])
         hits = self._reference.align(call.sequence) if self._reference else []
-        primary, *others = basecall_records(self.header, self._provenance, call, hits)
-        item = ReadToCall(call.info.read_id, signal=signal, record=primary)
+        records = list(basecall_records(self._header, self._provenance, call, hits))
+        item = CalledRead(call.info.read_id, signal=signal, record=records[0], call=call, records=records)
         with item.preparing():
-            item.take_moves(primary, must_be_mapped=self.on_reference)
-            if self._reference and self.on_reference:
+            item.take_moves(records[0], must_be_mapped=self._on_reference)
+            if self._reference and self._on_reference:
                 item.take_reference(self._reference.span(hits[0]))
-        return [item, *(ReadToCall(call.info.read_id, record=record) for record in others)]
+        return item
 
 
 def _same_signal(reads: Iterator[SignalRead], call: Basecall) -> np.ndarray:

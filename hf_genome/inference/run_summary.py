@@ -1,7 +1,7 @@
 """The figures in summary.json, gathered in memory that does not grow with the number of reads."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,11 +10,12 @@ import pysam
 from hf_genome.analysis.pileup.records import NO_BARCODE
 from hf_genome.errors import UnusableReadError
 from hf_genome.inference.tally import MethylationTally, Tally
-from hf_genome.io.alignments import optional_tag
 from hf_genome.signals.basecall import Basecall
 from hf_genome.signals.sites import Sites
 
 METHYLATED_FROM = 0.5
+
+Outcome = Sites | UnusableReadError | None
 
 
 @dataclass
@@ -29,15 +30,17 @@ class SampleTally:
     bases_by_length: Counter[int] = field(default_factory=Counter)
     reads_by_quality: Counter[float] = field(default_factory=Counter)
 
-    def measure(self, call: Basecall) -> None:
-        if not call.skipped:
-            self.bases_by_length[len(call.sequence)] += len(call.sequence)
-            self.reads_by_quality[round(call.mean_quality, 1)] += 1
-
-    def add_record(self, record: pysam.AlignedSegment, outcome: Sites | UnusableReadError | None) -> None:
-        if record.is_supplementary:
-            self.supplementary += 1
+    def add(self, call: Basecall, records: Sequence[pysam.AlignedSegment], outcome: Outcome) -> None:
+        """`records` are the read's own and then its supplementary ones. A skipped read has none."""
+        self.reads.add(call)
+        if call.skipped:
             return
+        self.bases_by_length[len(call.sequence)] += len(call.sequence)
+        self.reads_by_quality[round(call.mean_quality, 1)] += 1
+        self.supplementary += len(records) - 1
+        self.add_record(records[0], outcome)
+
+    def add_record(self, record: pysam.AlignedSegment, outcome: Outcome) -> None:
         self.mapped += not record.is_unmapped
         self.calls.add(outcome)
         if isinstance(outcome, Sites):
@@ -78,29 +81,30 @@ class SampleTally:
         }
 
 
+@dataclass
 class RunTally:
-    """One thread may add basecalls while another adds records. `reads` is counted by the reads' source."""
+    overall: SampleTally = field(default_factory=SampleTally)
+    by_barcode: defaultdict[str, SampleTally] = field(default_factory=lambda: defaultdict(SampleTally))
 
-    def __init__(self, barcodes: Iterable[str]) -> None:
-        self.overall = SampleTally()
-        self.reads = self.overall.reads
-        self._barcodes = {barcode: SampleTally() for barcode in barcodes}
+    @property
+    def reads(self) -> Tally:
+        return self.overall.reads
 
-    def add_basecall(self, call: Basecall) -> None:
-        own = self._barcodes[call.info.barcode]
-        own.reads.add(call)
-        for tally in own, self.overall:
-            tally.measure(call)
+    def add(self, call: Basecall, records: Sequence[pysam.AlignedSegment], outcome: Outcome) -> None:
+        for tally in self.by_barcode[call.info.barcode], self.overall:
+            tally.add(call, records, outcome)
 
-    def add_record(self, record: pysam.AlignedSegment, outcome: Sites | UnusableReadError | None) -> None:
-        for tally in self._barcodes[optional_tag(record, "BC") or ""], self.overall:
-            tally.add_record(record, outcome)
+    def failure(self) -> str:
+        return self.reads.failure()
+
+    def describe(self) -> str:
+        return f"Bases: {self.reads.describe()}\nMethylation: {self.overall.calls.describe()}"
 
     @property
     def barcodes(self) -> dict[str, SampleTally]:
         """Those that had reads, by the names that pileups use. Empty if no read had a barcode."""
-        seen = {barcode: tally for barcode, tally in self._barcodes.items() if tally.reads.reads}
-        return dict(sorted((name or NO_BARCODE, tally) for name, tally in seen.items())) if any(seen) else {}
+        named = sorted((name or NO_BARCODE, tally) for name, tally in self.by_barcode.items())
+        return dict(named) if any(self.by_barcode) else {}
 
 
 def weighted_median(weights: Mapping[Any, int]) -> float | None:

@@ -36,6 +36,9 @@ class Tally:
     def called(self) -> int:
         return self.reads - self.skipped.total()
 
+    def failure(self) -> str:
+        return "" if self.called else f"no read was called. {self.describe_reads()}"
+
     def describe_reads(self) -> str:
         absent = f" Listed ids not found: {self.absent:,}." if self.absent else ""
         return f"{self.reads:,} reads in, {self.called:,} called, {describe_skips(self.skipped)}.{absent}"
@@ -66,6 +69,9 @@ class MethylationTally:
         self.not_in_read += int((outcome.read_pos == NOWHERE).sum())
         self.dropped_sites["near a read's end"] += outcome.near_ends
         self.dropped_sites["too little or too much signal"] += outcome.wrong_length
+
+    def failure(self) -> str:
+        return "" if self.sites else f"no site was called. {self.describe()}"
 
     def describe(self) -> str:
         seconds, called = time.perf_counter() - self.started, self.records - self.uncalled.total()

@@ -40,6 +40,11 @@ def output_format(path: Path | None, aligned: bool) -> str:
     return found
 
 
+def output_kind(path: Path | None, aligned: bool) -> str:
+    """The format, and .gz if it is compressed."""
+    return output_format(path, aligned) + ".gz" * (path is not None and path.suffix.lower() == ".gz")
+
+
 def basecall_writer(
     path: Path | None, provenance: Provenance, contigs: Mapping[str, int]
 ) -> contextlib.AbstractContextManager[Writer]:

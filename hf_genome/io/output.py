@@ -35,7 +35,7 @@ def naming_write_errors(path: Path | None) -> Iterator[None]:
             raise
         cause = os.strerror(number) if number else error
         raise OutputError(
-            f"{path or 'standard output'}: cannot be written ({cause}). "
+            f"{'standard output' if path in (None, Path('-')) else path}: cannot be written ({cause}). "
             "Check that its folder exists, is writable and has free space."
         ) from error
 
@@ -75,11 +75,16 @@ def atomic_file(path: Path | None) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def text_writer(path: Path | None) -> Iterator[Callable[[str], None]]:
-    """A function that writes text to an atomic file, compressed if its name ends in .gz."""
+def text_writer(path: Path | None, header: str = "") -> Iterator[Callable[[str], None]]:
+    """A function that writes text to an atomic file, compressed if its name ends in .gz.
+
+    `header` is compressed on its own, so that such files can be joined without it.
+    """
     with atomic_file(path) as raw, contextlib.ExitStack() as stack:
         stream: IO[bytes] | gzip.GzipFile = raw
-        if path is not None and path.suffix.lower() == ".gz":
+        is_compressed = path is not None and path.suffix.lower() == ".gz"
+        raw.write(gzip.compress(header.encode(), mtime=0) if header and is_compressed else header.encode())
+        if is_compressed:
             stream = stack.enter_context(closing_output(gzip.GzipFile("", "wb", 4, raw, mtime=0)))
 
         def write(text: str) -> None:

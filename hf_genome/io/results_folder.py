@@ -16,13 +16,13 @@ class ResultsFolder:
     The folder itself is never replaced, as it may be a mount point, or hold the command's own log.
     """
 
-    def __init__(self, path: Path, patterns: Sequence[str]) -> None:
+    def __init__(self, path: Path, patterns: Sequence[str], may_hold_results: bool = False) -> None:
         self.path, self._patterns = path, patterns
         with naming_write_errors(path):
             nearest = next(place for place in (path, *path.parents) if place.is_symlink() or place.exists())
             if not nearest.is_dir():
                 raise InputError(f"{nearest}: is not a folder. Choose another name for the results' folder.")
-            if earlier := self._results(path):
+            if not may_hold_results and (earlier := self._results(path)):
                 raise InputError(
                     f"{path}: already holds results, such as {earlier[0].name}. "
                     "Move or remove them, or choose another folder."
@@ -31,24 +31,23 @@ class ResultsFolder:
     @contextlib.contextmanager
     def drafts(self) -> Iterator[Path]:
         """A hidden folder to work in. On success the results move out of it, and the rest is removed."""
-        made = [place for place in (self.path, *self.path.parents) if not place.exists()]
-        with naming_write_errors(self.path), contextlib.ExitStack() as stack:
-            stack.callback(_remove_if_empty, made)
-            self.path.mkdir(parents=True, exist_ok=True)
+        with naming_write_errors(self.path), made_folder(self.path), contextlib.ExitStack() as stack:
             folder = Path(tempfile.mkdtemp(".partial", ".run.", self.path))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             yield folder
-            if self._results(self.path):
-                kept = self.set_aside(self._results(folder))
-                raise OutputError(f"{self.path}: another run wrote to it meanwhile. Ours is in {kept}.")
-            _move(self._results(folder), self.path)
+            self.refuse_if_overtaken(folder)
+            self.take(folder)
 
-    def set_aside(self, drafts: Sequence[Path]) -> Path:
-        """Save hours of work from a late failure, in a new subfolder."""
-        folder = Path(tempfile.mkdtemp(prefix="kept-", dir=self.path))
-        shutil.copymode(self.path, folder)
-        _move(drafts, folder)
-        return folder
+    def refuse_if_overtaken(self, drafts: Path) -> None:
+        """Hours of work are then saved in a new subfolder."""
+        if self._results(self.path):
+            kept = Path(tempfile.mkdtemp(prefix="kept-", dir=self.path))
+            shutil.copymode(self.path, kept)
+            _move(self._results(drafts), kept)
+            raise OutputError(f"{self.path}: another run wrote to it meanwhile. Ours is in {kept}.")
+
+    def take(self, drafts: Path) -> None:
+        _move(self._results(drafts), self.path)
 
     def _results(self, folder: Path) -> list[Path]:
         return [file for pattern in self._patterns for file in sorted(folder.glob(pattern))]
@@ -59,7 +58,18 @@ def _move(files: Sequence[Path], folder: Path) -> None:
         file.replace(folder / file.name)
 
 
-def _remove_if_empty(folders: Sequence[Path]) -> None:
+@contextlib.contextmanager
+def made_folder(path: Path) -> Iterator[None]:
+    """The folders that had to be made are removed again if they stay empty."""
+    made = [place for place in (path, *path.parents) if not place.exists()]
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        remove_if_empty(made)
+
+
+def remove_if_empty(folders: Sequence[Path]) -> None:
     for folder in folders:
         with contextlib.suppress(OSError):
             folder.rmdir()

@@ -9,22 +9,16 @@ from hf_genome.io.dorado_tags import printable, read_name
 from hf_genome.io.output import text_writer
 from hf_genome.io.reference import Hit
 from hf_genome.signals.basecall import Basecall
+from hf_genome.signals.read import ReadInfo
 
 
 @contextlib.contextmanager
 def summary_writer(path: Path, aligned: bool) -> Iterator[Writer]:
-    with text_writer(path) as write_text:
-        has_header = False
+    def row(call: Basecall, hits: Sequence[Hit]) -> dict[str, object]:
+        return _read_columns(call) | (_alignment_columns(hits) if aligned else {})
 
-        def write(call: Basecall, hits: Sequence[Hit]) -> None:
-            nonlocal has_header
-            row = _read_columns(call) | (_alignment_columns(hits) if aligned else {})
-            if not has_header:
-                write_text("\t".join(row) + "\n")
-                has_header = True
-            write_text("\t".join(map(_cell, row.values())) + "\n")
-
-        yield write
+    with text_writer(path, "\t".join(row(Basecall(ReadInfo(""), 0, 1), ())) + "\n") as write_text:
+        yield lambda call, hits: write_text("\t".join(map(_cell, row(call, hits).values())) + "\n")
 
 
 def _cell(value: object) -> str:

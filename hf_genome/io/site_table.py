@@ -13,8 +13,7 @@ COLUMNS = "read_id", "read_pos", "contig", "ref_pos", "strand", "probability"
 
 @contextlib.contextmanager
 def site_table_writer(path: Path) -> Iterator[Callable[[str, Alignment | None, Sites], None]]:
-    with text_writer(path) as write_text:
-        write_text("\t".join(COLUMNS) + "\n")
+    with text_writer(path, "\t".join(COLUMNS) + "\n") as write_text:
 
         def write(read_id: str, alignment: Alignment | None, sites: Sites) -> None:
             contig, strand = (alignment.contig, "+-"[alignment.is_reverse]) if alignment else (".", ".")

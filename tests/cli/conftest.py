@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 from benchmarks.inputs import simulated_signal, write_pod5
 from hf_genome.cli.main import app
 from hf_genome.errors import InputError
+from tests.cli.jobs import contents, make_jobs
 
 COMMAND = [sys.executable, "-m", "hf_genome"]
 
@@ -56,3 +58,20 @@ def run_process(*arguments, **options):
 @pytest.fixture
 def reads(tmp_path):
     return write_pod5(tmp_path / "reads.pod5", [simulated_signal(3000, seed) for seed in range(4)])
+
+
+@pytest.fixture(scope="session")
+def jobs(tiny_checkpoint, tiny_rockfish, tmp_path_factory):
+    return make_jobs(tmp_path_factory.mktemp("jobs"), tiny_checkpoint, tiny_rockfish)
+
+
+@pytest.fixture(scope="session")
+def single_run(jobs, tmp_path_factory):
+    """A function from a job's name to the contents of its outputs, when one process does it in one go."""
+
+    @functools.cache
+    def run(name):
+        app(jobs[name].line(folder := tmp_path_factory.mktemp("single")), standalone_mode=False)
+        return contents(folder)
+
+    return run

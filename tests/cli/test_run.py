@@ -13,7 +13,7 @@ from hf_genome import RockfishFeatureExtractor, __version__
 from hf_genome.cli.main import app
 from hf_genome.dna import reverse_complement
 from hf_genome.errors import InputError, OutputError
-from hf_genome.inference import methylation, run_job
+from hf_genome.inference import methylation, run_results
 from hf_genome.io.sequences import read_sequences
 from hf_genome.io.signal_files import pod5_reader
 
@@ -286,17 +286,23 @@ def test_calls_survive_a_failure_to_sort(run, genome, tmp_path, out, monkeypatch
     def fail(*_, **__):
         raise pysam.SamtoolsError("No space left on device")
 
-    monkeypatch.setattr(pysam, "sort", fail)
-    with pytest.raises(OutputError, match=r"free space.*The calls are kept in"):
-        run(write_reads(tmp_path, SIGNALS[:2]), "--reference", genome)
+    arguments = write_reads(tmp_path, SIGNALS[:2]), "--reference", genome
+    with monkeypatch.context() as patch, pytest.raises(OutputError, match="free space"):
+        patch.setattr(pysam, "sort", fail)
+        run(*arguments)
     [kept] = out.iterdir()
     assert [record.has_tag("MM") for record in records(kept / "unsorted.bam")] == [True, True]
+    monkeypatch.delattr(pod5_reader, "read")
+    assert run(*arguments, "--resume")["reads_called"] == 2
+    assert names(out) == RESULTS
 
 
 def test_two_runs_into_one_folder_keep_their_own_results(run, genome, tmp_path, out, monkeypatch):
-    sort = run_job.sort_and_index
+    sort = run_results.sort_and_index
     monkeypatch.setattr(
-        run_job, "sort_and_index", lambda *given: (out / "calls.bam").write_text("theirs") and sort(*given)
+        run_results,
+        "sort_and_index",
+        lambda *given: (out / "calls.bam").write_text("theirs") and sort(*given),
     )
     with pytest.raises(OutputError, match="another run wrote to it meanwhile"):
         run(write_reads(tmp_path, SIGNALS[:1]), "--reference", genome)
