@@ -12,7 +12,7 @@ demo: $(INSTALLED)
 	rm -rf demo-results
 	$(VENV)/bin/python -m hf_genome run examples/reads.pod5 --reference examples/genome.fa -o demo-results $(ARGS)
 	@echo "These reads are simulated: the first half of their genome is methylated, and the second is not."
-	@echo "See methylation.bed, calls.bam and summary.json in demo-results/."
+	@echo "See report.html, methylation.bed, calls.bam and summary.json in demo-results/."
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .

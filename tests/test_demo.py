@@ -53,6 +53,8 @@ def test_the_demo_finds_the_known_methylation(tmp_path):
     assert made.returncode == 0, made.stderr
     assert "demo-results" in made.stdout.splitlines()[-1]
 
+    assert (results / "report.html").read_text().count("<img") == 6
+
     truth, calls = placements(EXAMPLES / "truth.bam"), placements(results / "calls.bam")
     assert json.loads((results / "summary.json").read_text())["reads_called"] == len(truth)
     assert len(calls) >= 0.9 * len(truth)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pysam
 
+from hf_genome.analysis.histograms import IDENTITY_EDGES, histogram_rows
 from hf_genome.dna import reverse_complement
 from hf_genome.errors import InputError, UnusableReadError
 from hf_genome.io.reference import Reference
@@ -65,6 +66,7 @@ class AccuracyCounts:
             raise UnmappedError(self.reads)
         aligned_bases = self.matches + self.substitutions + self.insertions
         columns = aligned_bases + self.deletions
+        identities = np.histogram(self.identities, IDENTITY_EDGES)[0]
         return {
             "reads": self.reads,
             "mapped_reads": len(self.identities),
@@ -80,6 +82,7 @@ class AccuracyCounts:
             "median_quality_gap": float(np.median(self.quality_gaps)) if self.quality_gaps else None,
             "homopolymers": self._homopolymer_rows(),
             "quality_calibration": self._calibration_rows(),
+            "curves": {"identity": histogram_rows(IDENTITY_EDGES, reads=identities)},
         }
 
     def _homopolymer_rows(self) -> list[dict[str, Any]]:

@@ -21,6 +21,7 @@ from hf_genome.signals.basecall import phred
 DEFAULT_COVERAGES = (1, 3, 5, 10, 20, 30, 50)
 MOST_READS = 100  # For the row "all", unless a higher coverage is asked for.
 HIGHEST_COVERAGE = 1000
+UNEQUAL_WINDOWS = "Fewer windows reach the higher coverages. To compare rows, add --same-windows."
 
 _READS_PER_THREAD = 32
 _PIECES_PER_PROCESS = 5000  # Fewer are polished in about the time that a process takes to start.

@@ -11,8 +11,8 @@ import numpy as np
 
 from hf_genome.analysis.basecall_accuracy import DELETION, INSERTION
 from hf_genome.dna import reverse_complement
-from hf_genome.errors import OutputError
 from hf_genome.io.reference import Hit, Reference
+from hf_genome.io.scratch_database import scratch_database
 
 WINDOW = 200  # The time to polish a base grows with this.
 FLANK = 25  # Polished with the window but not scored, so that a cut cannot add or hide an error.
@@ -108,15 +108,8 @@ class PieceStore:
 
 @contextlib.contextmanager
 def piece_store() -> Iterator[PieceStore]:
-    """SQLite sorts in bounded memory, and a database with no name is gone however the process ends."""
-    try:
-        with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as database:
-            yield PieceStore(database)
-    except sqlite3.OperationalError as error:
-        raise OutputError(
-            f"The mapped reads cannot be sorted in the temporary folder ({error}). "
-            "Set TMPDIR to a folder with 3 bytes free for each base."
-        ) from error
+    with scratch_database("The mapped reads", "3 bytes free for each base") as database:
+        yield PieceStore(database)
 
 
 def _fullest_stretch(pieces: list[Piece]) -> tuple[int, int]:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hf_genome.cli import options
+from hf_genome.cli.evaluate_methylation import methylation
+from hf_genome.cli.evaluation_output import EvaluationOutput, ReportFiles
 from hf_genome.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,16 +23,13 @@ app = typer.Typer(no_args_is_help=True, help="Measure calls against the truth.")
 
 Calls = Annotated[list[Path], typer.Argument(help="FASTQ, FASTA, SAM or BAM, from any basecaller.")]
 Truth = Annotated[Path, typer.Option(help="The true sequence: FASTA or a .mmi index.")]
-ReportFile = Annotated[
-    Path | None, typer.Option("--output", "-o", help="JSON if it ends in .json. [default: standard output]")
-]
 
 
 @app.command()
 def basecalls(
     calls: Calls,
     reference: Truth,
-    output: ReportFile = None,
+    outputs: ReportFiles = None,
     as_json: options.Json = False,
     threads: options.Threads = None,
 ) -> None:
@@ -48,14 +47,15 @@ def basecalls(
                 counts += read_counts
         return counts.report()
 
-    _report_on_calls(measure, calls, reference, output, as_json, threads)
+    output = EvaluationOutput(outputs, as_json, [*calls, reference])
+    output.write(_report_on_calls(measure, calls, reference, threads), "basecalls")
 
 
 @app.command()
 def consensus(
     calls: Calls,
     reference: Truth,
-    output: ReportFile = None,
+    outputs: ReportFiles = None,
     coverage: Annotated[
         list[str] | None,
         typer.Option(
@@ -71,7 +71,12 @@ def consensus(
     threads: options.Threads = None,
 ) -> None:
     """Report the identity of the reads' polished consensus, by coverage."""
-    from hf_genome.analysis.consensus import DEFAULT_COVERAGES, check_coverages, consensus_accuracy
+    from hf_genome.analysis.consensus import (
+        DEFAULT_COVERAGES,
+        UNEQUAL_WINDOWS,
+        check_coverages,
+        consensus_accuracy,
+    )
 
     coverages = _parse_coverages(",".join(coverage)) if coverage else DEFAULT_COVERAGES
     check_coverages(coverages)
@@ -81,8 +86,14 @@ def consensus(
             records, truth, coverages, same_windows=same_windows, seed=seed, threads=threads, progress=True
         )
 
-    if not _report_on_calls(measure, calls, reference, output, as_json, threads)["same_windows"]:
-        logger.warning("Fewer windows reach the higher coverages. To compare rows, add --same-windows.")
+    output = EvaluationOutput(outputs, as_json, [*calls, reference])
+    report = _report_on_calls(measure, calls, reference, threads)
+    output.write(report, "consensus")
+    if not report["same_windows"]:
+        logger.warning(UNEQUAL_WINDOWS)
+
+
+app.command()(methylation)
 
 
 def _parse_coverages(text: str) -> tuple[int, ...]:
@@ -96,24 +107,17 @@ def _report_on_calls(
     measure: Callable[[Iterator["SequenceRecord"], "Reference", int], dict[str, Any]],
     calls: list[Path],
     reference: Path,
-    output: Path | None,
-    as_json: bool,
     threads: int | None,
 ) -> dict[str, Any]:
     from hf_genome.analysis.basecall_accuracy import UnmappedError
-    from hf_genome.cli.reports import write_report
-    from hf_genome.io.output import refuse_overwriting
     from hf_genome.io.reference import Reference
     from hf_genome.io.sequences import read_sequences
 
-    refuse_overwriting([output], [*calls, reference])
     if missing := next((path for path in calls if not path.exists()), None):
         raise InputError(f"{missing}: no such file.")
     threads = threads or os.cpu_count() or 1
     records = itertools.chain.from_iterable(map(read_sequences, calls))
     try:
-        report = measure(records, Reference(reference, threads), threads)
+        return measure(records, Reference(reference, threads), threads)
     except UnmappedError as error:
         raise InputError(f"{calls[0]}: {UnmappedError(error.reads, reference)}") from error
-    write_report(report, output, as_json)
-    return report

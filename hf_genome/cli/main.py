@@ -22,6 +22,7 @@ from hf_genome.cli import (
     models,
     motifs,
     pileup,
+    plot,
     predict,
     prepare,
     publish,
@@ -54,6 +55,7 @@ app.command()(publish.publish)
 app.command()(calibrate.calibrate)
 app.command()(simulate.simulate)
 app.add_typer(evaluate.app, name="evaluate")
+app.add_typer(plot.app, name="plot")
 app.add_typer(lm.app, name="lm")
 app.add_typer(prepare.app, name="prepare")
 

@@ -25,10 +25,12 @@ def merge(
 ) -> None:
     """Join the shards of basecall, call-methylation or run."""
     from hf_genome.inference import merge_job
+    from hf_genome.inference.run_report import add_run_report
     from hf_genome.io.signal_files.workers import usable_cores
 
     closing, results = merge_job.merge(
         shards, output, table, resume, threads or usable_cores(), options.command_line()
     )
     print(closing, file=sys.stderr)
+    add_run_report(output)
     results.raise_problem()

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hf_genome.analysis.report.cells import cell, facts_of, heading, is_table
 from hf_genome.io.dorado_tags import printable
 from hf_genome.io.output import text_writer
+
+WIDEST_TABLE = 180
 
 
 def write_report(report: dict[str, Any], output: Path | None, as_json: bool) -> None:
@@ -17,18 +20,14 @@ def write_report(report: dict[str, Any], output: Path | None, as_json: bool) -> 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     """A list of rows is shown as a table if it is narrow, and otherwise row by row."""
-    tables = {
-        key: rows
-        for key, rows in report.items()
-        if isinstance(rows, list) and rows and isinstance(rows[0], dict)
-    }
-    yield from _aligned([[_label(key), _cell(value)] for key, value in report.items() if key not in tables])
+    tables = {key: rows for key, rows in report.items() if is_table(rows)}
+    yield from _aligned([[heading(key), _cell(value)] for key, value in facts_of(report).items()])
     for key, rows in tables.items():
         table = list(
-            _aligned([list(map(_label, rows[0])), *(list(map(_cell, row.values())) for row in rows)])
+            _aligned([list(map(heading, rows[0])), *(list(map(_cell, row.values())) for row in rows)])
         )
-        if max(map(len, table)) <= 100:
-            yield from ["", _label(key), *table]
+        if max(map(len, table)) <= WIDEST_TABLE:
+            yield from ["", heading(key), *table]
         else:
             for row in rows:
                 yield from ["", *_lines(row)]
@@ -39,22 +38,5 @@ def _aligned(rows: list[list[str]]) -> Iterator[str]:
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _label(key: str) -> str:
-    return key.replace("_", " ")
-
-
 def _cell(value: Any) -> str:
-    match value:
-        case bool():
-            return "yes" if value else "no"
-        case int():
-            return f"{value:,}"
-        case float() if 0.999 < value < 1:  # A consensus differs from the next only after the nines.
-            return f"{value:.6f}"
-        case float():
-            return f"{value:.4f}" if abs(value) < 2 else f"{value:.1f}"
-        case dict():
-            return _cell([f"{count:,} {name}" for name, count in value.items()])
-        case list():
-            return _cell(", ".join(map(str, value)))
-    return printable(value or "-")
+    return printable(cell(value))

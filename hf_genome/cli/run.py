@@ -40,10 +40,11 @@ def run(
     shard: options.Shard = None,
     resume: options.Resume = False,
 ) -> None:
-    """Call bases and methylation in one pass: signal to modBAM, bedMethyl and a summary."""
+    """Call bases and methylation in one pass: signal to modBAM, bedMethyl and a report."""
     from hf_genome.inference.fusion_options import FusionOptions
     from hf_genome.inference.run_job import RunJob
     from hf_genome.inference.run_reads import Callers
+    from hf_genome.inference.run_report import add_run_report
     from hf_genome.inference.run_results import CALLS
     from hf_genome.inference.shards import Plan
 
@@ -68,4 +69,5 @@ def run(
     print(*(part.describe() for part in (basecaller, fusion, caller) if part), sep="\n", file=sys.stderr)
     callers = Callers(basecaller, caller, wanted.width(fusion), fusion)
     print(job.run(callers, options.command_line()), file=sys.stderr)
+    add_run_report(output)
     job.results.raise_problem()

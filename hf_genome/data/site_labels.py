@@ -7,10 +7,7 @@ from tqdm import tqdm
 
 from hf_genome.errors import InputError
 from hf_genome.inference.tally import describe_skips
-from hf_genome.io.methylation_truth import MethylationTruth
-
-# The Rockfish paper calls a site partly methylated if its frequency is between 1% and 99%.
-PURE_PERCENT = 1
+from hf_genome.io.methylation_truth import MethylationTruth, is_pure
 
 
 class SiteLabels:
@@ -21,7 +18,7 @@ class SiteLabels:
         with tqdm(desc="Reading labels", unit=" sites", unit_scale=True, disable=None, leave=False) as bar:
             for contig, position, modified, coverage in truth:
                 frequency = modified / coverage
-                is_kept = soft | (100 * np.minimum(modified, coverage - modified) <= PURE_PERCENT * coverage)
+                is_kept = soft | is_pure(modified, coverage)
                 labels = (frequency if soft else frequency.round())[is_kept].astype(np.float16)
                 parts[contig].append((position[is_kept].astype(np.uint32), labels))
                 partial += len(position) - len(labels)
@@ -57,8 +54,5 @@ def _sorted(parts: list, contig: str, truth: MethylationTruth) -> tuple[np.ndarr
     is_new = np.ones(len(positions), bool)
     is_new[1:] = positions[1:] != positions[:-1]
     if len(clashes := positions[1:][~is_new[1:] & (labels[1:] != labels[:-1])]):
-        raise InputError(
-            f"{truth.table.path}: has rows that disagree about {contig}:{clashes[0] + 1:,}. "
-            "If it joins several samples, add up their counts first."
-        )
+        raise truth.disagreement(contig, clashes[0])
     return positions[is_new], labels[is_new]

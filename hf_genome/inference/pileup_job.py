@@ -17,16 +17,12 @@ from hf_genome.dna import BASES
 from hf_genome.errors import InputError
 from hf_genome.inference.pileup_report import PileupReport
 from hf_genome.inference.stages import Item, Result, Stages
-from hf_genome.io import bgzf
-from hf_genome.io.alignments import open_alignments
-from hf_genome.io.bam_bytes import RecordBytes, index_records, whole_records
+from hf_genome.io.bam_bytes import RecordBytes, index_records
 from hf_genome.io.bedmethyl import BedMethylFiles, Part, bedmethyl_files, format_rows
 from hf_genome.io.genome import Genome
+from hf_genome.io.modbam import AlignedModBam
 from hf_genome.io.output import is_stream, refuse_overwriting
-from hf_genome.io.read_groups import ReadGroups
 from hf_genome.io.sorting import sorted_copy
-
-BATCH_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class _HasDuplexAndParents(Exception):
     pass
 
 
-class _Workers(Stages):
+class Workers(Stages):
     def __init__(self, threads: int) -> None:
         super().__init__(cores=threads)
         self._threads = threads
@@ -67,19 +63,11 @@ class PileupJob:
         self.modbam, self.output, self.reference, self.options = modbam, output, reference, options
         self.only_cpg = options.cpg or options.combine_strands
         self._check_options()
-        with open_alignments(modbam) as alignments:
-            self.contigs = list(zip(alignments.references, alignments.lengths, strict=True))
-            self.read_groups = ReadGroups(str(alignments.header))
-            self._is_blocked_bam = alignments.is_bam and alignments.compression == "BGZF"
-        if not self.contigs:
-            raise InputError(
-                f"{modbam}: is unaligned: its header has no @SQ lines (or, in SAM, there is no header). "
-                "Align it in a way that keeps its tags, such as `dorado aligner`."
-            )
+        self._input = AlignedModBam(modbam)
+        self.contigs, self.read_groups = self._input.contigs, self._input.read_groups
         self.genome = None if reference is None else Genome(reference)
-        if self.genome:  # A contig that the FASTA lacks matters only once a read is on it.
-            shared = {name: length for name, length in self.contigs if name in self.genome.lengths}
-            self.genome.check_contigs(shared or dict(self.contigs), modbam)
+        if self.genome:
+            self._input.check_genome(self.genome)
 
     def _check_options(self) -> None:
         options = self.options
@@ -89,13 +77,16 @@ class PileupJob:
             raise InputError("--cpg and --combine-strands need --reference, to find the CpGs.")
         if options.by_haplotype and is_stream(self.output):
             raise InputError("--by-haplotype writes several files. Give -o a file name.")
-        if self.modbam.is_fifo() or self.modbam.is_char_device():
-            raise InputError(f"{self.modbam}: is a pipe, and may have to be read twice. Save it to a file.")
         refuse_overwriting([self.output], [self.modbam, self.reference])
 
     def run(self) -> PileupReport:
         """Only the records show whether they are sorted, or have duplex calls. Either may mean a restart."""
-        report, bam, must_sort, skip_parents = PileupReport(), self.modbam, not self._is_blocked_bam, False
+        report, bam, must_sort, skip_parents = (
+            PileupReport(),
+            self.modbam,
+            not self._input.is_blocked_bam,
+            False,
+        )
         with contextlib.ExitStack() as stack:
             while True:
                 if must_sort and bam == self.modbam:
@@ -115,7 +106,7 @@ class PileupJob:
         with bedmethyl_files(self.output) as files:
             thresholds = self._choose_thresholds(bam, skip_parents, report)
             projector = self._projector(thresholds, skip_parents)
-            with _Workers(options.threads) as workers:
+            with Workers(options.threads) as workers:
                 tiles = complete_tiles(self._read(bam, projector, workers, report.counts))
                 for texts in workers.share(functools.partial(self._format, projector, files), tiles):
                     for part, rows, text in texts:
@@ -140,7 +131,7 @@ class PileupJob:
             report.threshold = "none" if fixed is None else str(fixed)
             return thresholds
         counts = RecordCounts()
-        with _Workers(self.options.threads) as workers:
+        with Workers(self.options.threads) as workers:
             for _ in self._read(bam, self._projector(thresholds, skip_parents), workers, counts):
                 pass
         cumulative = counts.confidences.cumsum(axis=1)
@@ -153,14 +144,14 @@ class PileupJob:
         return thresholds
 
     def _projector(self, thresholds: np.ndarray, skip_parents: bool) -> Projector:
-        options, lengths = self.options, np.array([length for _, length in self.contigs])
+        options, lengths = self.options, self._input.lengths
         groups = None if options.pool_barcodes else self.read_groups
         return Projector(
             lengths, groups, thresholds, options.by_haplotype, options.combine_strands, skip_parents
         )
 
     def _read(
-        self, bam: Path, projector: Projector, workers: _Workers, counts: RecordCounts
+        self, bam: Path, projector: Projector, workers: Workers, counts: RecordCounts
     ) -> Iterator[tuple[tuple[int, int], list[tuple[Place, Share]]]]:
         """Each batch's shares of tiles, with the contig and position of its last read. Adds to `counts`."""
 
@@ -168,13 +159,9 @@ class PileupJob:
             projected = projector.project(batch.data, index_records(batch, self.modbam))
             return projected, split_into_tiles(projected)
 
-        with open_alignments(bam) as alignments:
-            first_block, header_bytes = divmod(alignments.tell(), 1 << 16)
-        blocks = bgzf.read_blocks(bam, first_block, BATCH_BYTES)
-        chunks = workers.share(functools.partial(bgzf.inflate, path=self.modbam), blocks)
         last = 0
         with tqdm(unit=" records", disable=None, leave=False) as progress:
-            for projected, shares in workers.share(project, whole_records(chunks, header_bytes, self.modbam)):
+            for projected, shares in workers.share(project, self._input.batches(bam, workers.share)):
                 places = np.append(last, projected.records["contig"] << 32 | projected.records["start"])
                 if (np.diff(places) < 0).any():
                     raise _Unsorted

@@ -22,11 +22,11 @@ from hf_genome.io.output import text_writer
 from hf_genome.io.results_folder import ResultsFolder
 from hf_genome.io.sorting import sort_and_index
 
-CALLS, PILEUP, SUMMARY = "calls.bam", "methylation.bed", "summary.json"
+CALLS, PILEUP, SUMMARY, REPORT = "calls.bam", "methylation.bed", "summary.json", "report.html"
 UNSORTED_CALLS = "unsorted.bam"
 READY = "ready.txt"  # Among the drafts, it says that only moving them is left. It holds the closing lines.
-# The summary appears last, so it marks a finished run.
-RESULT_PATTERNS = CALLS, f"{CALLS}.*", "methylation*.bed*", SUMMARY
+# The summary appears last, so it marks a finished run. Only the report is drawn after it.
+RESULT_PATTERNS = CALLS, f"{CALLS}.*", "methylation*.bed*", SUMMARY, REPORT
 
 
 @dataclasses.dataclass

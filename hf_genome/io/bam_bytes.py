@@ -22,7 +22,7 @@ MATCH, INSERTION, DELETION, SPLICE, SOFT_CLIP, HARD_CLIP, PADDING, EQUAL, DIFFER
 FIXED_BYTES = 36
 COMMA, SEMICOLON = b",;"
 
-_SPANS = ["cigar", "mm", "ml", "barcode", "read_group"]
+_SPANS = ["name", "cigar", "mm", "ml", "barcode", "read_group"]
 RECORD = np.dtype(
     [
         (name, np.int64)
@@ -30,13 +30,13 @@ RECORD = np.dtype(
             *["contig", "start", "stop", "flag", "length"],
             *["sequence", *_SPANS, *(f"{span}_stop" for span in _SPANS)],  # Offsets in the bytes.
             *["cigar_length", "covered", "splices", "hard_clipped"],  # Bases or counts, from the CIGAR.
-            *["tagged_length", "haplotype", "duplex"],  # MN, HP and dx, or 0.
+            *["tagged_length", "haplotype", "phase_block", "duplex"],  # MN, HP, PS and dx, or 0.
         ]
     ]
 )
 
-_MM, _OLD_MM, _ML, _OLD_ML, _MN, _HP, _DX, _BC, _SM, _RG, _CG = (
-    int.from_bytes(name, "little") for name in b"MM Mm ML Ml MN HP dx BC SM RG CG".split()
+_MM, _OLD_MM, _ML, _OLD_ML, _MN, _HP, _PS, _DX, _BC, _SM, _RG, _CG = (
+    int.from_bytes(name, "little") for name in b"MM Mm ML Ml MN HP PS dx BC SM RG CG".split()
 )
 _TEXT, _HEX, _ARRAY, _FLOAT, _CHARACTER, _BYTE = b"ZHBfAC"
 _WIDTHS = np.zeros(256, np.int64)
@@ -81,6 +81,11 @@ def distinct_texts(
     _, firsts, choices = np.unique(_hashes(data, starts, stops, heads_only), True, True)
     texts = [data[starts[first] : stops[first]].tobytes().decode(errors="replace") for first in firsts]
     return texts, choices
+
+
+def name_hashes(data: np.ndarray, records: np.ndarray) -> np.ndarray:
+    """64 bits for each record's read name."""
+    return _hashes(data, records["name"].copy(), records["name_stop"].copy(), False).view(np.int64)
 
 
 @compiled
@@ -157,7 +162,8 @@ def _index(data: np.ndarray, bounds: np.ndarray, records: np.ndarray) -> bool:
         record.start = _signed(_uint32(data, start + 8), 4)
         record.flag = _uint16(data, start + 18)
         record.length = _uint32(data, start + 20)
-        record.cigar = start + FIXED_BYTES + data[start + 12]
+        record.name = start + FIXED_BYTES
+        record.cigar = record.name_stop = record.name + data[start + 12]
         record.sequence = record.cigar_stop = record.cigar + 4 * _uint16(data, start + 16)
         if not _index_tags(data, record.sequence + (record.length + 1) // 2 + record.length, stop, record):
             return False
@@ -209,6 +215,8 @@ def _note_integer(name: int, data: np.ndarray, start: int, width: int, record: n
         record.tagged_length = value
     elif name == _HP:
         record.haplotype = value
+    elif name == _PS:
+        record.phase_block = value
     elif name == _DX:
         record.duplex = _signed(value, width)
 

@@ -60,6 +60,10 @@ class Genome:
                 f"{self.path}: {contig} is truncated or damaged. Copy the file again."
             ) from error
 
+    def fetch_padded(self, contig: str, start: int, stop: int) -> str:
+        """As `fetch`, with N for what lies outside the contig."""
+        return ("N" * -start + self.fetch(contig, start, stop)).ljust(stop - start, "N")
+
     def check_contigs(self, header_lengths: Mapping[str, int], source: Path) -> None:
         """Refuse a `source` whose contigs are not all here, at the same lengths."""
         if missing := [name for name in header_lengths if name not in self.lengths]:

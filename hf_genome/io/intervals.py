@@ -12,9 +12,9 @@ from hf_genome.io.tables import SEPARATORS, SPACES, Layout, Text, find_column, s
 BED_COLUMNS = "chrom", "start", "end", "name", "score", "strand"
 NARROW_PEAK_COLUMNS = *BED_COLUMNS, "signalValue", "pValue", "qValue", "peak"
 COLUMN_NAMES = {
-    "contig": ("chrom", "chr", "chromosome", "contig", "seqnames", "seqname"),
-    "start": ("start", "chromStart", "begin"),
-    "stop": ("end", "chromEnd", "stop"),
+    "contig": ("chrom", "chr", "chromosome", "contig", "seqnames", "seqname", "genoName"),
+    "start": ("start", "chromStart", "begin", "genoStart"),
+    "stop": ("end", "chromEnd", "stop", "genoEnd"),
     "name": ("name", "id"),
     "strand": ("strand",),
     "summit": ("peak", "summit"),
@@ -62,7 +62,7 @@ def interval_layout(text: Text, lengths: Mapping[str, int]) -> Layout | None:
             cells = [cell for cell in cells if cell]
             # A damaged first row must not pass for a title.
             is_row = len(cells) > 1 and cells[0] in lengths and separator != SPACES
-            if is_row or (len(cells) > 2 and line[0] != "#" and None not in map(_position, cells[1:3])):
+            if is_row or (len(cells) > 2 and line[0] != "#" and None not in map(parse_position, cells[1:3])):
                 return Layout(separator, [], place)
     return None
 
@@ -109,7 +109,7 @@ class IntervalTable:
     def _parse(self, number: int, cells: list[str]) -> Interval:
         own = {role: "" if column is None else cells[column] for role, column in self._columns.items()}
         where = f"{self.text.path}: line {number}"
-        start, stop, offset = map(_position, (own["start"], own["stop"], own["summit"]))
+        start, stop, offset = map(parse_position, (own["start"], own["stop"], own["summit"]))
         if start is None or stop is None:
             role, cell = ("start", own["start"]) if start is None else ("end", own["stop"])
             raise InputError(f"{where} has {shortened(cell)} for its {role}. Write the position in full.")
@@ -125,7 +125,7 @@ class IntervalTable:
         return Interval(number, own["contig"], start, stop, name, strand, summit, row)
 
 
-def _position(cell: str) -> int | None:
+def parse_position(cell: str) -> int | None:
     if not _POSITION.fullmatch(cell):
         return None
     return round(float(cell)) if "e" in cell else int(re.sub(r"[.,]0$|[^-\d]", "", cell))

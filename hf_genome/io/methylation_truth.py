@@ -18,6 +18,12 @@ from hf_genome.io.methylation_counts import UNKNOWN_STRAND, CountsTable, SiteCou
 FIRST_SAMPLE, LATER_SAMPLES = 500, 20  # Rows of a block that are looked up in the reference.
 LEAST_ON_BASE = 0.9  # Variants put a few rows on another base.
 CLEAR_LEAD = 0.2
+# The Rockfish paper calls a site partly methylated if its frequency is between 1% and 99%.
+PURE_PERCENT = 1
+
+
+def is_pure(modified: np.ndarray, coverage: np.ndarray | int) -> np.ndarray:
+    return 100 * np.minimum(modified, coverage - modified) <= PURE_PERCENT * coverage
 
 
 class TrueSites(NamedTuple):
@@ -32,7 +38,8 @@ class TrueSites(NamedTuple):
 class MethylationTruth:
     """Iterates once over a table's sites. A contig can come many times, and positions in any order.
 
-    A row that combines strands gives a site on each. Afterwards, `rows` and `removed` count the table's rows.
+    A row that combines strands gives a site on each, or without `mirror` only on the plus strand.
+    Afterwards, `rows` and `removed` count the table's rows.
     """
 
     def __init__(
@@ -43,11 +50,12 @@ class MethylationTruth:
         motif: str = "CG",
         motif_offset: int = 0,
         code: str = "m",
+        mirror: bool = True,
     ) -> None:
         self.table = CountsTable(path, code, only_cpg=motif == "CG")
         self.rows, self.removed = 0, Counter[str]()
         self._path, self._genome, self._min_coverage = path, genome, max(min_coverage, 1)
-        self._motif, self._offset = motif, motif_offset
+        self._motif, self._offset, self._mirror = motif, motif_offset, mirror
         self._pattern = re.compile("".join(f"[{IUPAC[letter]}]" for letter in motif))
         self._sampled, self._on_base, self._on_motif = 0, 0, Counter[int]()  # The last is by shift.
         self._is_merged: bool | None = None if self.table.may_be_merged else False
@@ -75,6 +83,12 @@ class MethylationTruth:
         if absent:
             self.removed[f"contig not in the reference, such as {next(iter(absent))}"] = absent.total()
         self._judge_sample()
+
+    def disagreement(self, contig: str, position: int) -> InputError:
+        return InputError(
+            f"{self._path}: has rows that disagree about {contig}:{position + 1:,}. "
+            "If it joins several samples, add up their counts first."
+        )
 
     def _length(self, contig: str) -> int:
         """0 for a contig that the reference lacks, such as a spike-in."""
@@ -124,8 +138,7 @@ class MethylationTruth:
         """The bases centred on a row's position, as read on each strand that it may mean."""
         reach = len(self._motif)
         start = int(counts.position[row]) + shift - reach
-        bases = "N" * -start + self._genome.fetch(counts.contig[row], start, start + 2 * reach + 1)
-        plus = bases.ljust(2 * reach + 1, "N")
+        plus = self._genome.fetch_padded(counts.contig[row], start, start + 2 * reach + 1)
         minus = reverse_complement(plus)
         return {PLUS: [plus], BOTH_STRANDS: [plus], MINUS: [minus], UNKNOWN_STRAND: [plus, minus]}[strand]
 
@@ -151,7 +164,7 @@ class MethylationTruth:
             )
 
     def _on_each_strand(self, counts: SiteCounts) -> TrueSites:
-        mirrored = counts.select(counts.strand == BOTH_STRANDS)
+        mirrored = counts.select((counts.strand == BOTH_STRANDS) & self._mirror)
         mirrored = mirrored._replace(position=mirrored.position + len(self._motif) - 1 - 2 * self._offset)
         both = SiteCounts(*map(np.concatenate, zip(counts, mirrored, strict=True)))
         return TrueSites(counts.contig[0], both.position, both.modified, both.coverage)

@@ -20,19 +20,19 @@ class Region(NamedTuple):
     stop: int
 
     @classmethod
-    def parse(cls, text: str, lengths: dict[str, int], source: Path) -> "Region":
+    def parse(cls, text: str, lengths: dict[str, int], source: Path, option: str = "--region") -> "Region":
         """CONTIG, CONTIG:START or CONTIG:START-END, 1-based and inclusive."""
         match = None if text in lengths else re.fullmatch(r"(.+):(\d[\d,]*)(?:-(\d[\d,]*)?)?", text)
         contig, first, last = match.groups() if match else (text, None, None)
         if contig not in lengths:
             known = ", ".join(list(lengths)[:3]) or "none, as it is not aligned"
             raise InputError(
-                f"{source}: has no contig {contig!r} for --region. Its first contigs are {known}."
+                f"{source}: has no contig {contig!r} for {option}. Its first contigs are {known}."
             )
         start = max(int(first.replace(",", "")) - 1, 0) if first else 0
         stop = min(int(last.replace(",", "")), lengths[contig]) if last else lengths[contig]
         if start >= stop:
-            raise InputError(f"--region {text} is empty. {contig} runs from 1 to {lengths[contig]:,}.")
+            raise InputError(f"{option} {text} is empty. {contig} runs from 1 to {lengths[contig]:,}.")
         return cls(contig, start, stop)
 
     def records(self, path: Path) -> Iterator[pysam.AlignedSegment]:

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.inputs import simulated_signal, write_pod5
 from hf_genome.cli.main import app
 from hf_genome.errors import InputError
+from hf_genome.inference import run_report
 from tests.cli.jobs import contents, make_jobs
 
 COMMAND = [sys.executable, "-m", "hf_genome"]
@@ -53,6 +54,15 @@ def run_process(*arguments, **options):
     result = subprocess.run(line, stderr=subprocess.PIPE, text=True, timeout=900, **options)
     errors, _, peak = result.stderr.rstrip().rpartition("\n")
     return Outcome(result.returncode, errors, int(peak) / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def real_run_report():
+    """Drawing would double the time of a tiny run, so reports are empty unless a test puts this back."""
+    real = run_report.write_run_report
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run_report, "write_run_report", lambda folder: (folder / "report.html").touch())
+        yield real
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import pytest
 import hf_genome
 from hf_genome.cli.reports import write_report
 from hf_genome.errors import InputError
+from tests.analysis.methylation.samples import classified, correlated
 from tests.analysis.noisy_reads import noisy_reads, random_bases, write_reference
 
 GENOME = random_bases(1000)
@@ -92,6 +93,25 @@ def test_perplexity_weighs_each_scored_base_alike(load):
         metric.compute(predictions=[[0.25, 0.25]])
     with pytest.raises(InputError, match="No base was scored"):
         load("perplexity").compute(predictions=[[math.nan]])
+
+
+def test_methylation_metrics_equal_scikit_learn_and_scipy(load):
+    random = np.random.default_rng(0)
+    true = random.choice([0, 0.01, 0.3, 0.98, 0.99, 1], 300)
+    called, pure = (true + random.normal(0, 0.3, 300)).clip(0, 1).round(1), (true <= 0.01) | (true >= 0.99)
+    expected = classified(zip(called[pure], true[pure] > 0.5, strict=True))
+    calls, sites = load("methylation_calls"), load("methylation_frequencies")
+    assert calls.compute(predictions=called[pure], references=true[pure].round()) == pytest.approx(
+        {"calls": pure.sum()} | expected
+    )
+    assert sites.compute(predictions=called, references=true) == pytest.approx(
+        correlated(np.c_[called, true]) | {"pure_sites": pure.sum()} | expected
+    )
+    assert sites.compute(predictions=[0.1, 0.2, 0.9], references=[0.3] * 3)["pearson_r"] is None
+    with pytest.raises(InputError, match="not percentages"):
+        sites.compute(predictions=[0.5], references=[80])
+    with pytest.raises(InputError, match="must be 0 or 1"):
+        calls.compute(predictions=[0.5], references=[0.8])
 
 
 def test_an_unknown_metric_lists_the_known_ones():

@@ -19,7 +19,7 @@ from hf_genome.io.signal_files import pod5_reader
 
 SIGNALS = [simulated_signal(samples, seed) for seed, samples in enumerate([5000, 3000, 9000, 4000, 2500])]
 UNMAPPED, FLAT = SIGNALS[4], np.full(4000, 90)
-RESULTS = {"calls.bam", "calls.bam.bai", "methylation.bed", "summary.json"}
+RESULTS = {"calls.bam", "calls.bam.bai", "methylation.bed", "summary.json", "report.html"}
 
 
 def records(path):
@@ -120,7 +120,7 @@ def test_the_results_equal_those_of_the_three_commands(run, steps, command, geno
 def test_real_reads_without_a_reference_equal_the_two_commands(run, steps, shared, out):
     reads, few = shared / "data/nanopore/r9_lambda/fast5", ("--max-reads", 2)
     summary = run(reads, *few)
-    assert names(out) == {"calls.bam", "summary.json"}
+    assert names(out) == {"calls.bam", "report.html", "summary.json"}
     assert lines(out / "calls.bam") == lines(steps(reads, few, ()))
     assert summary["methylation"]["sites"] == sum(len(r.get_tag("ML")) for r in records(out / "calls.bam"))
     assert (summary["alignment"], summary["pileup"], summary["barcodes"]) == (None, None, {})
@@ -267,7 +267,7 @@ def test_earlier_results_are_refused_and_other_files_left(run, refused, reads, o
     refused("run.log: is not a folder", "run", reads, "-o", out / "run.log/deeper")
     (out / "methylation.barcode07.bed").unlink()
     run(reads)
-    assert names(out) == {"calls.bam", "summary.json", "run.log"}
+    assert names(out) == {"calls.bam", "report.html", "summary.json", "run.log"}
     refused("already holds results, such as calls.bam", "run", reads, "-o", out)
 
 
@@ -307,5 +307,5 @@ def test_two_runs_into_one_folder_keep_their_own_results(run, genome, tmp_path, 
     with pytest.raises(OutputError, match="another run wrote to it meanwhile"):
         run(write_reads(tmp_path, SIGNALS[:1]), "--reference", genome)
     [kept] = out.glob("kept-*")
-    assert (names(kept), names(out)) == (RESULTS, {"calls.bam", kept.name})
+    assert (names(kept), names(out)) == (RESULTS - {"report.html"}, {"calls.bam", kept.name})
     assert (out / "calls.bam").read_text() == "theirs"

@@ -68,7 +68,7 @@ class Projector:
 
     def project(self, data: np.ndarray, records: np.ndarray) -> Projected:
         counts = RecordCounts()
-        records = self._choose(records, counts.skipped)
+        records = choose_records(records, self.contig_lengths, self.skip_duplex_parents, counts.skipped)
         target_spans, targets, columns = self._plan(data, records)
         is_readable = target_spans[:, 1] > target_spans[:, 0]
         records, target_spans = records.compress(is_readable), target_spans[is_readable]
@@ -78,7 +78,7 @@ class Projector:
         )
 
         records["haplotype"] *= self.by_haplotype & (records["haplotype"] <= MOST_HAPLOTYPES)
-        barcodes, barcode_indexes = self._barcodes(data, records)
+        barcodes, barcode_indexes = record_barcodes(data, records, self.read_groups)
         counts.counted = int(fits.sum())
         counts.skipped[MALFORMED] += len(is_readable) - counts.counted
         counts.duplex = int((fits & (records["duplex"] == 1)).sum())
@@ -86,31 +86,6 @@ class Projector:
         counts.barcodes = {barcodes[index] for index in np.unique(barcode_indexes[fits])}
         counts.haplotypes = set(np.unique(records["haplotype"][fits]).tolist())
         return Projected(records, barcodes, barcode_indexes, pieces, labels, counts)
-
-    def _choose(self, records: np.ndarray, skipped: Counter[str]) -> np.ndarray:
-        flags, contigs, lengths = records["flag"], records["contig"], records["length"]
-        tagged_lengths = np.where(
-            records["tagged_length"], records["tagged_length"], lengths + records["hard_clipped"]
-        )
-        reasons = {
-            UNALIGNED: (flags & pysam.FUNMAP > 0) | (contigs < 0) | (records["start"] < 0),
-            "secondary": flags & pysam.FSECONDARY > 0,
-            "supplementary": flags & pysam.FSUPPLEMENTARY > 0,
-            "duplicate": flags & pysam.FDUP > 0,
-            "failed quality checks": flags & pysam.FQCFAIL > 0,
-            "duplex parent": (records["duplex"] == -1) & self.skip_duplex_parents,
-            UNTAGGED: records["mm"] == records["mm_stop"],
-            "no sequence": lengths == 0,
-            STALE: tagged_lengths != lengths,
-            "CIGAR does not fit": (records["cigar_length"] != lengths)
-            | (contigs >= len(self.contig_lengths))
-            | (records["stop"] > self.contig_lengths.take(contigs, mode="clip")),
-        }
-        is_skipped = np.stack(list(reasons.values()))
-        is_chosen = ~is_skipped.any(axis=0)
-        first_reasons = np.bincount(is_skipped.argmax(axis=0)[~is_chosen], minlength=len(reasons))
-        skipped.update(dict(zip(reasons, first_reasons.tolist(), strict=True)))
-        return records.compress(is_chosen)
 
     def _plan(self, data: np.ndarray, records: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each record's span of targets (empty if its MM cannot be read), the targets, and their columns."""
@@ -132,10 +107,42 @@ class Projector:
                 span[1] = len(targets)
         return spans[choices], np.array(targets, TARGET), np.array(columns, np.int64)
 
-    def _barcodes(self, data: np.ndarray, records: np.ndarray) -> tuple[list[str], np.ndarray]:
-        if self.read_groups is None:
-            return [NO_BARCODE], np.zeros(len(records), np.int64)
-        tags, tag_choices = distinct_texts(data, records, "barcode")
-        groups, group_choices = distinct_texts(data, records, "read_group")
-        names = tags + [self.read_groups.barcode(group) or NO_BARCODE for group in groups]
-        return names, np.where(records["barcode"], tag_choices, len(tags) + group_choices)
+
+def choose_records(
+    records: np.ndarray, contig_lengths: np.ndarray, skip_duplex_parents: bool, skipped: Counter[str]
+) -> np.ndarray:
+    flags, contigs, lengths = records["flag"], records["contig"], records["length"]
+    tagged_lengths = np.where(
+        records["tagged_length"], records["tagged_length"], lengths + records["hard_clipped"]
+    )
+    reasons = {
+        UNALIGNED: (flags & pysam.FUNMAP > 0) | (contigs < 0) | (records["start"] < 0),
+        "secondary": flags & pysam.FSECONDARY > 0,
+        "supplementary": flags & pysam.FSUPPLEMENTARY > 0,
+        "duplicate": flags & pysam.FDUP > 0,
+        "failed quality checks": flags & pysam.FQCFAIL > 0,
+        "duplex parent": (records["duplex"] == -1) & skip_duplex_parents,
+        UNTAGGED: records["mm"] == records["mm_stop"],
+        "no sequence": lengths == 0,
+        STALE: tagged_lengths != lengths,
+        "CIGAR does not fit": (records["cigar_length"] != lengths)
+        | (contigs >= len(contig_lengths))
+        | (records["stop"] > contig_lengths.take(contigs, mode="clip")),
+    }
+    is_skipped = np.stack(list(reasons.values()))
+    is_chosen = ~is_skipped.any(axis=0)
+    first_reasons = np.bincount(is_skipped.argmax(axis=0)[~is_chosen], minlength=len(reasons))
+    skipped.update(dict(zip(reasons, first_reasons.tolist(), strict=True)))
+    return records.compress(is_chosen)
+
+
+def record_barcodes(
+    data: np.ndarray, records: np.ndarray, read_groups: ReadGroups | None
+) -> tuple[list[str], np.ndarray]:
+    """Names, and each record's index among them."""
+    if read_groups is None:
+        return [NO_BARCODE], np.zeros(len(records), np.int64)
+    tags, tag_choices = distinct_texts(data, records, "barcode")
+    groups, group_choices = distinct_texts(data, records, "read_group")
+    names = tags + [read_groups.barcode(group) or NO_BARCODE for group in groups]
+    return names, np.where(records["barcode"], tag_choices, len(tags) + group_choices)

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from benchmarks.pileup import write_simulated
 from hf_genome.analysis.pileup import tiles
 from hf_genome.analysis.pileup.projection import TILE
-from hf_genome.inference import pileup_job
 from hf_genome.inference.pileup_job import PileupJob, PileupOptions
 from tests.analysis.pileup.modbams import alignments, read_bed, sam_line, slow_pileup, write_modbam
 
@@ -61,14 +60,14 @@ def test_cpgs_at_the_edges_of_contigs_and_tiles(folder, lines, combine_strands, 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(("depth", "read_length"), [(2, 70_000), (2, 3000), (400, 100)])
 def test_batches_threads_and_depth_change_nothing(tmp_path, monkeypatch, threads, depth, read_length):
-    monkeypatch.setattr(pileup_job, "BATCH_BYTES", 1)
+    monkeypatch.setattr("hf_genome.io.modbam.BATCH_BYTES", 1)
     monkeypatch.setattr(tiles, "FEWEST_BYTES_TO_COUNT", 0)
     modbam = write_simulated(tmp_path / "calls.bam", 150_000, depth, read_length, ["C+h?", "C+m?"])
     assert pile_up(modbam, threads=threads) == slow_pileup(modbam)
 
 
 def test_a_deep_pile_meets_new_codes_and_haplotypes(tmp_path, monkeypatch):
-    monkeypatch.setattr(pileup_job, "BATCH_BYTES", 1)
+    monkeypatch.setattr("hf_genome.io.modbam.BATCH_BYTES", 1)
     monkeypatch.setattr(tiles, "FEWEST_BYTES_TO_COUNT", 0)
     lines = [sam_line("ACGC", "C+m?,0;", [200])] * 70_000 + [sam_line("ACGC", "C+h?,1;", [9], "HP:i:3")]
     assert pile_up(write_modbam(tmp_path / "calls.bam", lines), by_haplotype=True) == {
@@ -79,7 +78,7 @@ def test_a_deep_pile_meets_new_codes_and_haplotypes(tmp_path, monkeypatch):
 
 
 def test_a_read_that_starts_at_a_tile_s_edge_joins_the_tile_before(tmp_path, monkeypatch):
-    monkeypatch.setattr(pileup_job, "BATCH_BYTES", 1)
+    monkeypatch.setattr("hf_genome.io.modbam.BATCH_BYTES", 1)
     (tmp_path / "genome.fa").write_text(f">chr1\n{'A' * (TILE - 1)}CG\n")
     lines = [sam_line("CG", "C+m?,0;", [9], start=TILE - 1)]
     lines += [sam_line("G", "C+m?,0;", [200], flag=16, start=TILE)] * 3000
