@@ -70,7 +70,8 @@ def evaluation(folder: Path) -> None:
         )
         options = "--truth", folder / "truth.cov", "--reference", folder / "genome.fa", "--threads", 1
         print(
-            f"evaluate methylation, 2 callers of {copies * DEPTH} Mb, a {contigs} Mb genome, {rows:,} true sites:",
+            f"evaluate methylation, 2 callers of {copies * DEPTH} Mb, a {contigs} Mb genome,",
+            f"{rows:,} true sites:",
             measure("evaluate", "methylation", bam, bam, *options),
         )
 

@@ -18,11 +18,16 @@ _COMPLEMENTS = np.array([3, 2, 1, 0, UNKNOWN_CODE], np.uint8)
 
 
 class Augmentation(NamedTuple):
-    """Shares: of the rows to turn to the other strand, and of the bases to change and to hide."""
+    """Shares: of the rows to turn to the other strand, and of the bases to change and to hide.
+
+    If `is_stranded`, turned rows have token type 1. They still teach the motifs that both strands share, and
+    the model can tell them from the rows that it will be asked about.
+    """
 
     reverse: float = 0.0
     mutate: float = 0.0
     mask: float = 0.0
+    is_stranded: bool = False
 
 
 class TaskBatches:
@@ -78,7 +83,7 @@ class TaskBatches:
         owners = np.repeat(np.arange(len(examples)), counts)
         tiles = (self._first_tiles[examples] - counts.cumsum() + counts)[owners] + np.arange(len(owners))
         sizes, columns = self._sizes[tiles, None], np.arange(self._widths[examples].max())
-        reverse, mutate, mask = augmentation or Augmentation()
+        reverse, mutate, mask, is_stranded = augmentation or Augmentation()
         is_turned = (random.random(len(examples)) < reverse)[owners, None] if random else np.False_
         places = np.where(is_turned, sizes - 1 - columns, columns)
         sources = self._starts[tiles, None] + places
@@ -91,6 +96,8 @@ class TaskBatches:
         if random and mask:  # Every k-mer that holds a hidden base is masked.
             ids[input_ids((random.random(codes.shape) < mask) * UNKNOWN_CODE, k) == UNK] = MASK
         batch = {"input_ids": ids, "examples": examples}
+        if is_stranded and is_turned.any():
+            batch["token_type_ids"] = is_turned * np.ones_like(ids)
         if sizes.min() < len(columns):
             np.put_along_axis(ids, sizes - k + 2, SEP, 1)
             batch["attention_mask"] = np.arange(ids.shape[1]) <= sizes - k + 2

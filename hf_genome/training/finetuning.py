@@ -28,6 +28,7 @@ from hf_genome.training.trainer import RecipeTrainer, numbered_batches
 
 logger = logging.getLogger(__name__)
 
+_MODEL_INPUTS = "input_ids", "attention_mask", "token_type_ids"
 _LOWER_IS_BETTER = "loss", "rmse"
 _SHOWN_AS = {
     "mcc": "MCC",
@@ -153,12 +154,13 @@ class FinetuningTrainer(RecipeTrainer):
 
     def _logits(self, model: nn.Module, batch: Batch, most_tiles: int) -> Tensor:
         """For each example or base. Memory holds the states of only `most_tiles` tiles at a time."""
-        ids = batch["input_ids"].split(most_tiles)
-        masks = batch["attention_mask"].split(most_tiles) if "attention_mask" in batch else [None] * len(ids)
-        *earlier, last = zip(ids, masks, strict=True)
+        *earlier, last = (
+            {name: batch[name][first : first + most_tiles] for name in _MODEL_INPUTS if name in batch}
+            for first in range(0, len(batch["input_ids"]), most_tiles)
+        )
         # These run again in the backward pass, which the wrapper for several processes does not allow.
-        parts = [checkpoint(_forward, self.model, *part, use_reentrant=False) for part in earlier]
-        logits = torch.cat([*parts, _forward(model, *last)])
+        parts = [checkpoint(_forward, self.model, part, use_reentrant=False) for part in earlier]
+        logits = torch.cat([*parts, _forward(model, last)])
         if "tokens" in batch:
             return logits.take_along_dim(batch["tokens"][..., None], 1)
         if (owners := batch.get("owners")) is None:
@@ -167,5 +169,5 @@ class FinetuningTrainer(RecipeTrainer):
         return sums / owners.bincount()[:, None]
 
 
-def _forward(model: nn.Module, ids: Tensor, mask: Tensor | None) -> Tensor:
-    return model(input_ids=ids, attention_mask=mask).logits.float()
+def _forward(model: nn.Module, inputs: Batch) -> Tensor:
+    return model(**inputs).logits.float()

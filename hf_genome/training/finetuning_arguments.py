@@ -55,8 +55,9 @@ class FinetuningArguments(RecipeArguments):
     lora_alpha: int | None = option("Default: twice the rank.", None)
     dropout: float = option("Of hidden states. Attention has none, as that is slow on a CPU.", 0.1)
     average_share: float = option("Weights are averaged over about this share of the steps so far.", 0.1)
-    reverse_share: float | None = option(
-        "The share of rows shown as the other strand. Default: 0, but 0.5 for peaks without a strand.", None
+    reverse_share: float = option("The share of rows shown as the other strand.", 0.5)
+    stranded: bool | None = option(
+        "Tell the model which rows those are. Default: yes, but for peaks without a strand.", None
     )
     mutate_share: float = option("The share of bases changed at random in training.", 0.0)
     mask_share: float = option("The share of bases hidden in training.", 0.0)
@@ -75,10 +76,8 @@ class FinetuningArguments(RecipeArguments):
     )
 
     def __post_init__(self) -> None:
-        check_shares(self, "average_share", "mutate_share", "mask_share")
+        check_shares(self, "average_share", "reverse_share", "mutate_share", "mask_share")
         check_at_least(self, lora_rank=0, early_stopping_patience=0, max_eval_samples=1)
-        if self.reverse_share is not None:
-            check_shares(self, "reverse_share")
         if not 0 <= self.dropout < 1:
             raise InputError(f"--dropout must be at least 0 and below 1, got {self.dropout}.")
         if self.lora_rank and self.from_scratch:
@@ -94,8 +93,8 @@ class FinetuningArguments(RecipeArguments):
         super().__post_init__()
 
     def augmentation(self, has_no_strand: bool) -> Augmentation:
-        reverse = 0.5 * has_no_strand if self.reverse_share is None else self.reverse_share
-        return Augmentation(reverse, self.mutate_share, self.mask_share)
+        is_stranded = not has_no_strand if self.stranded is None else self.stranded
+        return Augmentation(self.reverse_share, self.mutate_share, self.mask_share, is_stranded)
 
     def plan(self, parameters: int, examples: int, validated: int) -> None:
         """Fills in the rate, the steps and the steps between validations, where the user gave none."""

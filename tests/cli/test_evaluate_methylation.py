@@ -113,7 +113,8 @@ def test_groups_and_curves_follow_their_definitions(sample, evaluate, small_wind
         "1\tchr1\t0\t900\tAluY\tSINE\n1\tchr1\t2000\t3000\tLTR12\tLTR?\n"
         "1\tchr1\t4000\t5000\t(CA)n\tSimple_repeat\n",
         "regions.bed": "chr2\t100\t900\n",
-        "peaks.narrowPeak": "chr1\t5000\t5300\t.\t0\t.\t1\t1\t1\t40\nchr1\t5500\t5600\t.\t0\t.\t1\t1\t1\t-1\n",
+        "peaks.narrowPeak": "chr1\t5000\t5300\t.\t0\t.\t1\t1\t1\t40\n"
+        "chr1\t5500\t5600\t.\t0\t.\t1\t1\t1\t-1\n",
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)

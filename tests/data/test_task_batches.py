@@ -36,6 +36,18 @@ def test_batches_hold_the_tokenizer_s_ids_of_every_tile(k, reverse):
     assert (batch["owners"].tolist(), batch["labels"].tolist()) == (list(owners), examples.tolist())
 
 
+def test_turned_rows_are_marked_only_if_the_strand_matters():
+    batches, examples = TaskBatches(SequenceSet("", SEQUENCES, np.arange(7)), 3, WINDOW), np.arange(7)
+    plain, unmarked, marked = (
+        batches.batch(examples, own, np.random.default_rng(0))
+        for own in (Augmentation(), Augmentation(0.5), Augmentation(0.5, is_stranded=True))
+    )
+    is_turned = (marked["input_ids"] != plain["input_ids"]).any(1)
+    assert 0 < is_turned.sum() < len(is_turned)
+    assert (marked["token_type_ids"] == is_turned[:, None]).all()
+    assert "token_type_ids" not in plain | unmarked
+
+
 @pytest.mark.parametrize("reverse", [0, 1])
 def test_each_base_is_scored_once_by_the_kmer_centred_on_it(reverse):
     sequences = SEQUENCES[:6]
