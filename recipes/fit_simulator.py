@@ -29,6 +29,9 @@ class FitArguments:
     validation_share: float = option("The share of each sample to hold out, as whole loci.", 0.08)
 
 
+ARGUMENTS = (FitArguments,)
+
+
 def main(arguments: FitArguments) -> None:
     motifs = arguments.modified or [""] * len(arguments.reads)
     if not len(arguments.reads) == len(arguments.sequences) == len(motifs):
@@ -49,4 +52,4 @@ def main(arguments: FitArguments) -> None:
 
 
 if __name__ == "__main__":
-    run_recipe(main, FitArguments)
+    run_recipe(main, *ARGUMENTS)
