@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 .PHONY: test demo lint gpu-check
 
 test: $(INSTALLED)
-	$(VENV)/bin/python -m pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # ARGS takes further options of `hf-genome run`, such as another model.
 demo: $(INSTALLED)

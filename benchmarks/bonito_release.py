@@ -22,18 +22,11 @@ def fetch_release(version: str) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "hf_genome", "bonito")
     archive = cache / f"ont-bonito-{version}.tar.gz"
     if not _is_genuine(archive, version):
-        archive.unlink(missing_ok=True)
-        command = [
-            sys.executable,
-            "-m",
-            "pip",
-            "download",
-            "--no-deps",
-            "-d",
-            str(cache),
-            f"ont-bonito=={version}",
-        ]
-        subprocess.run(command, check=True, capture_output=True, text=True)
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as folder:  # Another process may be fetching it too.
+            words = "download", "--no-deps", "-d", folder, f"ont-bonito=={version}"
+            subprocess.run([sys.executable, "-m", "pip", *words], check=True, capture_output=True, text=True)
+            Path(folder, archive.name).replace(archive)
         if not _is_genuine(archive, version):
             raise RuntimeError(f"{archive} does not have the checksum of the release")
     return archive

@@ -7,7 +7,6 @@ Simulated inputs are always timed. Each MODBAM is repeated along one contig unti
 
 import array
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pysam
 
+from benchmarks.command import command_cost
 from benchmarks.table import machine, row, table
 from hf_genome.inference.pileup_job import PileupJob, PileupOptions
 from hf_genome.io.alignments import read_records
@@ -122,13 +122,7 @@ def measure(name: str, bam: Path) -> list[dict]:
 
 
 def run_command(bam: Path) -> str:
-    """The whole command's time and peak memory."""
-    peak = "print(*(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
-    script = f"from hf_genome.cli.main import app; app(standalone_mode=False); {peak}"
-    line = [sys.executable, "-c", script, "pileup", bam, "-o", bam.with_suffix(".bed")]
-    started = time.perf_counter()
-    kilobytes = int(subprocess.run(line, capture_output=True, check=True).stdout)
-    return f"{time.perf_counter() - started:.2f} s, {kilobytes / 1e3:.0f} MB"
+    return command_cost("pileup", bam, "-o", bam.with_suffix(".bed"))
 
 
 def main() -> None:

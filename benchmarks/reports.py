@@ -6,7 +6,6 @@ RESULTS is a folder from `run --reference`, such as `make demo` leaves. Its reco
 """
 
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,19 +13,11 @@ from pathlib import Path
 import numpy as np
 import pysam
 
+from benchmarks.command import command_cost
 from benchmarks.pileup import simulated_genome, write_simulated
 from hf_genome.io.alignments import read_records
 
 CONTIG, DEPTH, READ_LENGTH, RUN_BASES = 1_000_000, 30, 10_000, 20_000_000
-# The kernel's own record of the peak, since a child's rusage starts from its parent's.
-MEASURE = """import time; from hf_genome.cli.main import app; app(standalone_mode=False)
-print(time.process_time(), *(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"""
-
-
-def measure(*arguments: object) -> str:
-    line = [sys.executable, "-c", MEASURE, *map(str, arguments)]
-    seconds, kilobytes = subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout.split()[-2:]
-    return f"{float(seconds):.1f} CPU s, {int(kilobytes) / 1e3:.0f} MB"
 
 
 def write_genome_and_truth(folder: Path, contigs: int) -> int:
@@ -72,7 +63,7 @@ def evaluation(folder: Path) -> None:
         print(
             f"evaluate methylation, 2 callers of {copies * DEPTH} Mb, a {contigs} Mb genome,",
             f"{rows:,} true sites:",
-            measure("evaluate", "methylation", bam, bam, *options),
+            command_cost("evaluate", "methylation", bam, bam, *options),
         )
 
 
@@ -87,7 +78,7 @@ def run_report(folder: Path, results: Path) -> None:
         ) as bam:
             for record in records * copies:
                 bam.write(record)
-        print(f"run report, {copies * bases / 1e6:.1f} Mb:", measure("plot", "run", folder))
+        print(f"run report, {copies * bases / 1e6:.1f} Mb:", command_cost("plot", "run", folder))
 
 
 if __name__ == "__main__":

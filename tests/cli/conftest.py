@@ -1,11 +1,9 @@
 import functools
-import os
-import subprocess
 import sys
-from typing import NamedTuple
 
 import pytest
 
+from benchmarks.command import run_python
 from benchmarks.inputs import simulated_signal, write_pod5
 from hf_genome.cli.main import app
 from hf_genome.errors import InputError
@@ -13,12 +11,6 @@ from hf_genome.inference import run_report
 from tests.cli.jobs import contents, make_jobs
 
 COMMAND = [sys.executable, "-m", "hf_genome"]
-
-
-class Outcome(NamedTuple):
-    code: int
-    errors: str
-    peak_megabytes: float
 
 
 @pytest.fixture
@@ -46,14 +38,7 @@ def refused(command, tmp_path):
 
 def run_process(*arguments, **options):
     """Runs a command as a user would."""
-    # The small process in between keeps the test runner's memory out of the child's peak.
-    measuring = "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:]); " + (
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr); sys.exit(code)"
-    )
-    line = [sys.executable, "-c", measuring, *COMMAND, *map(os.fspath, arguments)]
-    result = subprocess.run(line, stderr=subprocess.PIPE, text=True, timeout=900, **options)
-    errors, _, peak = result.stderr.rstrip().rpartition("\n")
-    return Outcome(result.returncode, errors, int(peak) / (1e6 if sys.platform == "darwin" else 1e3))
+    return run_python(*COMMAND[1:], *arguments, timeout=900, **options)
 
 
 @pytest.fixture(scope="session", autouse=True)

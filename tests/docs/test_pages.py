@@ -22,7 +22,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 def commands_in(text):
     """With a synopsis's optional parts taken, and the commands that stand in quotes within others."""
     text = re.sub(r"\[(-[^]]*)\]", lambda optional: optional[1].replace(" | ", " "), text)
-    text = re.sub(r'\$\{?[\w.]+\}?|(?<= )N(?=\s|$)', "1", text)  # Variables and counts.
+    text = re.sub(r"\$\{?[\w.]+\}?|(?<= )N(?=\s|$)", "1", text)  # Variables and counts.
     for words in shell_lines(text):
         yield [word for word in words if word != "..."]
         yield from (shlex.split(word) for word in words if "hf-genome " in word)
