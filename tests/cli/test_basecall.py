@@ -43,17 +43,11 @@ def test_accuracy_on_real_reads_with_default_settings(command, shared, bonito, t
         )
 
 
-def test_fast5_and_pod5_give_the_same_calls(command, shared, bonito, tmp_path):
+def test_fast5_and_pod5_give_the_same_calls(command, shared, tiny_checkpoint, tmp_path):
     calls = []
     for name in "multi_fast5_zip.fast5", "multi_fast5_zip_v3.pod5":
-        command(
-            "basecall",
-            shared / "data/formats" / name,
-            "--model",
-            bonito("0.2.3"),
-            "-o",
-            tmp_path / "calls.fq",
-        )
+        reads = shared / "data/formats" / name
+        command("basecall", reads, "--model", tiny_checkpoint, "-o", tmp_path / "calls.fq")
         calls.append(
             {name: (bases, scores.tobytes()) for name, bases, scores in read_sequences(tmp_path / "calls.fq")}
         )

@@ -41,6 +41,7 @@ def test_a_trained_model_gives_the_planted_motif_and_an_untrained_one_none(comma
     train = write_table(tmp_path / "train.csv", "binary", planted(600, lengths=(44,)))
     words = ["--model_name_or_path", untrained, "--train_file", train, "--output_dir", tmp_path / "model"]
     words += ["--max_steps", 100, "--learning_rate", 5e-3, "--save_strategy", "no", "--use_cpu"]
+    words += ["--reverse_share", 0]  # So few steps are not enough for both strands.
     run_recipe(finetune_dnabert.main, *finetune_dnabert.ARGUMENTS, words=list(map(str, words)))
     assert json.loads((tmp_path / "model/config.json").read_text())["trained_bases"] == 44
 
