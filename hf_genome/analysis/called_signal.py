@@ -1,6 +1,5 @@
 """The signal under a few bases of one read, with their methylation calls."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +34,7 @@ class CalledSignal:
         try:
             read = move_tags.moved_read(record)
             whole = _find_signal(reads, move_tags.signal_id(record))
-            read = dataclasses.replace(
-                read, first_sample=move_tags.first_sample(record, read, len(whole), is_guppy)
-            )
-            read.called_signal(whole)
+            read = move_tags.placed(record, read, whole, is_guppy)
         except UnusableReadError as error:
             raise InputError(
                 f"{bam}: the bases of {read_id} cannot be placed on its signal: {error}. "

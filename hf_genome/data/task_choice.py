@@ -32,6 +32,7 @@ _NEGATIVE = re.compile(
     r"neg|non|not?\b|no_|false|control|ctrl|background|unbound|inactive|absent", re.IGNORECASE
 )
 _COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,}|([.\s]\d{3})+,\d+)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -127,6 +128,13 @@ def _is_per_base(rows: TextRows, cells: list[str]) -> bool:
 def _has_decimal_commas(rows: TextRows, cells: Collection[str], kind: str | None) -> bool:
     """1,5 is a number or two labels, and 1,500 is one of two numbers."""
     with_comma = [cell for cell in cells if "," in cell]
+    grouped = list(filter(_GROUPED.fullmatch, with_comma))
+    others = set(with_comma).difference(grouped)
+    if kind != MULTI_LABEL and grouped and all(map(_COMMA_NUMBER.fullmatch, others)):
+        raise InputError(
+            f"{rows.source}: {grouped[0]} may be one number with grouped digits, or a list. "
+            "Write numbers without grouping, each in a column of its own."
+        )
     if kind == MULTI_LABEL or not with_comma or not all(map(_COMMA_NUMBER.fullmatch, cells)):
         return False
     if all(map(_THOUSANDS.fullmatch, with_comma)):

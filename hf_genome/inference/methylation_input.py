@@ -183,9 +183,7 @@ class MethylationInput(contextlib.ExitStack):
                 item.signal = signals.get(move_tags.signal_id(record))
                 if item.signal is None:
                     raise UnusableReadError(UNDECODABLE)
-                first = move_tags.first_sample(record, read, len(item.signal), self._is_guppy)
-                item.read = dataclasses.replace(read, first_sample=first)
-                item.read.called_signal(item.signal)
+                item.read = move_tags.placed(record, read, item.signal, self._is_guppy)
                 if self.genome is not None and (hit := read.alignment):
                     hit.check_unspliced()
                     item.take_reference(self.genome.fetch(hit.contig, hit.start, hit.stop))

@@ -18,7 +18,7 @@ from hf_genome.errors import InputError
 from hf_genome.io.alignments import silence_htslib
 from hf_genome.io.contigs import contig_hint, list_contigs
 from hf_genome.io.output import naming_write_errors
-from hf_genome.io.sequences import read_sequences
+from hf_genome.io.sequences import write_plain_fasta
 
 
 class Genome:
@@ -87,7 +87,8 @@ def _remove(folder: Path, owner: int) -> None:
 def _open_indexed(path: Path, folder: Path, unpack: bool) -> pysam.FastaFile:
     """Tries the cheapest way first. htslib writes a missing index beside the name that it is given."""
     in_place = _link_with_indexes, _link
-    for prepare in (_decompress, *in_place, _rewrite) if unpack else (*in_place, _decompress, _rewrite):
+    cheap = (_decompress, *in_place) if unpack else (*in_place, _decompress)
+    for prepare in *cheap, write_plain_fasta:
         stand_in = folder / prepare.__name__
         prepare(path, stand_in)
         with contextlib.suppress(OSError, ValueError):
@@ -124,11 +125,4 @@ def _decompress(path: Path, stand_in: Path) -> None:
         with gzip.open(path) as compressed, stand_in.open("wb") as plain:
             shutil.copyfileobj(compressed, plain)
     except (gzip.BadGzipFile, EOFError, zlib.error, PermissionError):
-        stand_in.unlink(missing_ok=True)  # `_rewrite` reads it next, and names any fault.
-
-
-def _rewrite(path: Path, stand_in: Path) -> None:
-    """htslib needs lines of equal length, and nothing above the first header."""
-    with stand_in.open("w", encoding="utf-8") as plain:
-        for record in read_sequences(path):
-            plain.write(f">{record.name}\n{record.sequence}\n")
+        stand_in.unlink(missing_ok=True)  # `write_plain_fasta` reads it next, and names any fault.

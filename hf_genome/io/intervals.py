@@ -21,7 +21,9 @@ COLUMN_NAMES = {
 }
 
 # R writes 100000 as 1e+05. A spreadsheet's 3.21E+07 has lost digits, so it is not taken.
-_POSITION = re.compile(r"-?(\d{1,18}(\.0|,0)?|\d{1,3}([,' \xa0]\d{3}){1,5}|\d(\.\d+)?e\+[01]\d)", re.ASCII)
+_POSITION = re.compile(
+    r"-?(\d{1,18}(\.0|,0)?|\d{1,3}(([,' \xa0]\d{3}){1,5}|(\.\d{3}){2,5})|\d(\.\d+)?e\+[01]\d)", re.ASCII
+)
 
 
 class Interval(NamedTuple):
@@ -55,6 +57,8 @@ def interval_layout(text: Text, lengths: Mapping[str, int]) -> Layout | None:
     for place, (_, line) in enumerate(text.head):
         for separator in *SEPARATORS, SPACES:
             cells = split_line(line, separator)
+            if headings := _ucsc_headings(cells, lengths):
+                return Layout(separator, headings, place)
             if all(
                 find_column(cells, COLUMN_NAMES[role]) is not None for role in ("contig", "start", "stop")
             ):
@@ -65,6 +69,17 @@ def interval_layout(text: Text, lengths: Mapping[str, int]) -> Layout | None:
             if is_row or (len(cells) > 2 and line[0] != "#" and None not in map(parse_position, cells[1:3])):
                 return Layout(separator, [], place)
     return None
+
+
+def _ucsc_headings(cells: list[str], lengths: Mapping[str, int]) -> list[str] | None:
+    """UCSC's downloads have no header, and numbers before the contig: a bin, and in rmsk four scores."""
+    first = next((at for at, cell in enumerate(cells) if not cell.isdecimal()), 0)
+    if not first or cells[0] in lengths or not cells[first].startswith("chr") or len(cells) < first + 3:
+        return None
+    if None in map(parse_position, cells[first + 1 : first + 3]):
+        return None
+    numbers = [str(number + 1) for number in range(len(cells))]
+    return [*numbers[:first], *BED_COLUMNS, *numbers[first + len(BED_COLUMNS) :]][: len(cells)]
 
 
 class IntervalTable:

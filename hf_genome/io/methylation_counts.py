@@ -1,5 +1,6 @@
 """Reads methylation counts per site: Bismark's coverage files and cytosine reports, and bedMethyl."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import numpy as np
 
 from hf_genome.errors import InputError
 from hf_genome.io.bedmethyl import BOTH_STRANDS, MINUS, PLUS
+from hf_genome.io.intervals import parse_position
 from hf_genome.io.text import read_lines
 
 UNKNOWN_STRAND = BOTH_STRANDS + 1
@@ -20,7 +22,7 @@ MOST_TITLE_LINES = 100
 # What a row looks like once single spaces separate its cells, and the columns that are used.
 _BED = r"\S+ \d+ \d+ \S+ \d+ [-+.] \d+ \d+ \d+(?:[, ]\d+[, ]\d+)? \d+ [\d.,]+"
 _LAYOUTS = {
-    COVERAGE: (r"\S+ \d+ \d+ [\d.,eE-]+ \d+ \d+", {"start": 1, "end": 2, "modified": 4, "unmodified": 5}),
+    COVERAGE: (r"\S+ \d+ \d+ [\d.,eE+-]+ \d+ \d+", {"start": 1, "end": 2, "modified": 4, "unmodified": 5}),
     REPORT: (
         r"\S+ \d+ [-+] \d+ \d+ [A-Za-z]+ \S+",
         {"start": 1, "strand": 2, "modified": 3, "unmodified": 4, "context": 5},
@@ -56,10 +58,11 @@ class CountsTable:
 
     def __init__(self, path: Path, code: str = "m", only_cpg: bool = True) -> None:
         self.path, self._code, self._only_cpg = path, code, only_cpg
-        lines, self.title = read_lines(path), list[str]()
+        lines, above, self.title = read_lines(path), list[tuple[int, str]](), list[str]()
         for first in itertools.islice(lines, MOST_TITLE_LINES):
             if layout := _recognise(first[1]):
                 break
+            above.append(first)
             self.title.append(first[1][:120])
         else:
             found = f" It starts with {self.title[0]!r}." if self.title else ""
@@ -72,7 +75,12 @@ class CountsTable:
         self._lines: Iterator[tuple[int, str]] = itertools.chain([first], lines)
         if self._separator:  # A spreadsheet's empty row.
             self._lines = (line for line in self._lines if line[1].strip(self._separator))
-        cells = _cells(first[1], self._separator)
+        cells = _plain_cells(first[1], self._separator)
+        for line in above:
+            if (
+                _plain_cells(line[1], self._separator)[0] == cells[0]
+            ):  # A damaged row must not pass for a title.
+                raise self._wrong_line(line, f"is not a row of {self.format}")
         # Bismark writes such rows both for one base counted from 0 and for a merged CpG counted from 1.
         self.may_be_merged = self.format == COVERAGE and int(cells[2]) - int(cells[1]) == 1
 
@@ -100,19 +108,22 @@ class CountsTable:
             )
 
     def _parse(self, lines: list[tuple[int, str]]) -> np.ndarray:
-        try:
-            return np.loadtxt(
-                [text for _, text in lines],
-                [(name, _TYPES.get(name, np.int64)) for name in self._columns],
-                comments=None,
-                delimiter=self._separator,
-                usecols=list(self._columns.values()),
-                ndmin=1,
-                quotechar='"',
-            )
-        except ValueError as error:
-            if len(lines) == 1:
-                raise self._wrong_line(lines[0], f"is not a row of {self.format}") from error
+        """Plain digits are quick. R's 1e+05, pandas' 12.0 and grouped digits take a slower parser."""
+        whole_numbers = [column for name, column in self._columns.items() if name not in _TYPES]
+        for converters in None, dict.fromkeys(whole_numbers, parse_position):
+            with contextlib.suppress(ValueError):
+                return np.loadtxt(
+                    [text for _, text in lines],
+                    [(name, _TYPES.get(name, np.int64)) for name in self._columns],
+                    comments=None,
+                    delimiter=self._separator,
+                    converters=converters,
+                    usecols=list(self._columns.values()),
+                    ndmin=1,
+                    quotechar='"',
+                )
+        if len(lines) == 1:
+            raise self._wrong_line(lines[0], f"is not a row of {self.format}")
         middle = len(lines) // 2  # Halving finds the line at fault.
         return np.concatenate([self._parse(lines[:middle]), self._parse(lines[middle:])])
 
@@ -150,8 +161,16 @@ def _cells(line: str, separator: str | None) -> list[str]:
     return [cell.strip('" ') for cell in line.split(separator)]
 
 
+def _plain_cells(line: str, separator: str | None) -> list[str]:
+    """With whole numbers in plain digits."""
+    return [
+        str(number) if (number := parse_position(cell)) is not None else cell
+        for cell in _cells(line, separator)
+    ]
+
+
 def _recognise(line: str) -> tuple[str, str | None] | None:
     for separator, (name, (pattern, _)) in itertools.product([None, ";", ","], _LAYOUTS.items()):
-        if not line.startswith("#") and re.fullmatch(pattern, " ".join(_cells(line, separator)).strip()):
+        if line[0] != "#" and re.fullmatch(pattern, " ".join(_plain_cells(line, separator)).strip()):
             return name, separator
     return None

@@ -1,5 +1,6 @@
 """Reads the tags by which Dorado, Guppy and our basecaller tie a record to its signal."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -27,7 +28,7 @@ def not_callable(record: pysam.AlignedSegment) -> str:
 
 
 def moved_read(record: pysam.AlignedSegment) -> MovedRead:
-    """Its `first_sample` is provisional if the record has no ts; see `first_sample`."""
+    """Its `first_sample` is provisional if the record has no ts; see `placed`."""
     table = optional_tag(record, "mv")
     if getattr(table, "typecode", "f") == "f" or len(table) < 2 or table[0] < 1:
         raise UnusableReadError(NO_MOVES)
@@ -50,7 +51,14 @@ def moved_read(record: pysam.AlignedSegment) -> MovedRead:
     return read
 
 
-def first_sample(record: pysam.AlignedSegment, read: MovedRead, samples: int, is_guppy: bool) -> int:
+def placed(record: pysam.AlignedSegment, read: MovedRead, signal: np.ndarray, is_guppy: bool) -> MovedRead:
+    """With its true `first_sample`. Raises `UnusableReadError` unless the moves lie within `signal`."""
+    read = dataclasses.replace(read, first_sample=_first_sample(record, read, len(signal), is_guppy))
+    read.called_signal(signal)
+    return read
+
+
+def _first_sample(record: pysam.AlignedSegment, read: MovedRead, samples: int, is_guppy: bool) -> int:
     """Where the moves start in a signal of `samples`, once the record's account of it has been checked."""
     trimmed, end, offset = (_integer_tag(record, name) for name in ("ts", "ns", "sp"))
     span, available = len(read.moves) * read.stride, samples - (offset or 0)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import struct
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import TypeAlias
 import mappy
 
 from hf_genome.errors import InputError
-from hf_genome.io.sequences import read_sequences
+from hf_genome.io.output import naming_write_errors
+from hf_genome.io.sequences import read_sequences, write_plain_fasta
 
 Hit: TypeAlias = mappy.Alignment
 
@@ -64,7 +66,22 @@ class Reference:
         check_reference_file(path)
         # minimap2 reads a truncated or stray file without complaint, so it is checked by reading it first.
         lengths = None if path.suffix == ".mmi" else list(_checked_lengths(path, check_size))
-        self._aligner = mappy.Aligner(str(path), preset="map-ont", n_threads=threads)
+        self._index(path, path, threads)
+        if lengths is not None and lengths != list(self.contigs.values()):  # It takes spaces for bases.
+            del self._aligner
+            with naming_write_errors(Path(tempfile.gettempdir())), tempfile.NamedTemporaryFile() as plain:
+                write_plain_fasta(path, Path(plain.name))
+                self._index(Path(plain.name), path, threads)
+        if check_size:
+            check_size(path, sum(self.contigs.values()))
+        if 0 in self.contigs.values():
+            raise InputError(
+                f"{path}: the sequence {min(self.contigs, key=self.contigs.__getitem__)!r} has no bases."
+            )
+
+    def _index(self, file: Path, path: Path, threads: int) -> None:
+        """`file` is `path`, or a copy of it."""
+        self._aligner = mappy.Aligner(str(file), preset="map-ont", n_threads=threads)
         names = self._aligner.seq_names if self._aligner else []
         if not names:
             raise InputError(f"{path}: minimap2 found no sequence in it.")
@@ -77,17 +94,6 @@ class Reference:
             )
             raise InputError(f"{path}: {fault}. Give each sequence a name of its own.")
         self.contigs = {name: len(self._aligner.seq(name) or "") for name in names}
-        if check_size:
-            check_size(path, sum(self.contigs.values()))
-        if lengths is not None and lengths != list(self.contigs.values()):
-            raise InputError(
-                f"{path}: minimap2 would misread its lines. Remove spaces and tabs around the bases, "
-                "and end lines with LF or CRLF."
-            )
-        if 0 in self.contigs.values():
-            raise InputError(
-                f"{path}: the sequence {min(self.contigs, key=self.contigs.__getitem__)!r} has no bases."
-            )
 
     def align(self, sequence: str) -> list[Hit]:
         """The best hit, then those of other parts of the read. Secondary hits are left out."""

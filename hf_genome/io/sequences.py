@@ -34,6 +34,13 @@ def read_sequences(path: Path) -> Iterator[SequenceRecord]:
         yield from (record for _, _, record in parse_records(path, read_lines(path)))
 
 
+def write_plain_fasta(path: Path, target: Path) -> None:
+    """For htslib and minimap2, which take no title, stray white space or (htslib) lines of unequal length."""
+    with target.open("w", encoding="utf-8") as plain:
+        for record in read_sequences(path):
+            plain.write(f">{record.name}\n{record.sequence}\n")
+
+
 def parse_records(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[HeadedRecord]:
     """FASTA or FASTQ."""
     for first in itertools.islice(lines, TITLE_LINES + 1):

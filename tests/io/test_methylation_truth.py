@@ -1,7 +1,10 @@
 import gzip
+import re
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hf_genome.data.site_labels import SiteLabels
 from hf_genome.errors import InputError
@@ -78,6 +81,24 @@ def test_every_format_gives_the_same_sites(truth, form):
     assert sites(truth(table(form))) == EXPECTED
 
 
+@given(st.sampled_from(list(FORMATS)), st.randoms(use_true_random=True))
+def test_any_genome_counts_and_order_give_each_strands_cytosine(tmp_path_factory, form, random):
+    """The ends of a contig, and runs of CpGs, are where a shift would show."""
+    folder = tmp_path_factory.mktemp("truth")
+    pieces = ["CG", "CG", "A", "C", "G", "T"]
+    contigs = {name: "CG" + "".join(random.choices(pieces, k=60)) + "CG" for name in ("1", "X")}
+    counts = {
+        (name, match.start()): (random.randint(0, total := random.randint(1, 2000)), total)
+        for name, bases in contigs.items()
+        for match in re.finditer("CG", bases)
+    }
+    rows = [row for site, own in counts.items() for row in FORMATS[form](*site, *own) if "CHH" not in row]
+    random.shuffle(rows)
+    (folder / "truth").write_text("\n".join(rows))
+    found = sites(MethylationTruth(folder / "truth", Genome(write_genome(folder / "genome.fa", contigs)), 1))
+    assert found == {(name, at + minus): own for (name, at), own in counts.items() for minus in (0, 1)}
+
+
 @pytest.mark.parametrize("shift", [-1, 1])
 @pytest.mark.parametrize("form", [form for form in FORMATS if form != "merged"])
 def test_positions_that_are_off_by_one_are_caught(truth, form, shift):
@@ -93,6 +114,8 @@ def test_positions_that_are_off_by_one_are_caught(truth, form, shift):
         lambda text: "My sample\nchr\tstart\tend\tpercent\tyes\tno\n" + text,
         lambda text: text.replace("\t", ",") + ",,,,,\n",
         lambda text: text.replace("\t", ";").replace(".", ","),
+        lambda text: re.sub(r"\t(\d+)(?=\s)", r"\t\1.0", text),
+        lambda text: re.sub(r"\t(\d)(\d+)0(?=\s)", r"\t\1.\2e+02", text),
         lambda text: "\n".join(np.random.default_rng(0).permutation(text.splitlines())),
     ],
 )
@@ -119,6 +142,7 @@ def test_removed_rows_are_counted(truth):
         (table("coverage") + bismark("chr2", 5000, 5000, 1, 2), "chr2:5,000, but .* ends at 700"),
         (table("coverage") + "chr2\t600\t600\t50", f"line {len(EXPECTED) + 1} is not a row of Bismark"),
         (table("coverage") + "chr2\t600\t600\t50\t-1\t3", "impossible position or count"),
+        ("chr1\t5\t5\t50\tn/a\t3\n" + table("coverage"), "line 1 is not a row of Bismark"),
         ("chr1\t5\t5\t50\t10\t20\n", "line 1 does not have the percent"),
         ("track type=bedGraph\nchr1\t4\t5\t50\n", "bedGraph"),
         ("", "has no row of Bismark coverage"),

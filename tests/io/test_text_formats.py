@@ -14,6 +14,8 @@ WAYS_OF_SAVING = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "blank rows": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
+    "old Mac": lambda text: text.replace("\n", "\r").encode(),
+    "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
     "no final newline": lambda text: text.rstrip().encode(),
 }
 ways_of_saving = pytest.mark.parametrize("save", WAYS_OF_SAVING.values(), ids=WAYS_OF_SAVING)
@@ -69,7 +71,6 @@ def test_references(tmp_path, save):
         (b">one\n1 ACGT\n", "line 2 has '1'"),
         (b">one\nACGT\n>one\nAC\n", "2 sequences are named 'one'"),
         (b">one\n>two\nACGT\n", "'one' has no bases"),
-        (b">one\nACGT \nACGT\n", "would misread"),
     ],
 )
 def test_bad_references_are_refused(tmp_path, content, message):

@@ -2,6 +2,8 @@ import gzip
 
 import pysam
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pysam import bcftools
 
 from hf_genome.errors import InputError
@@ -67,3 +69,28 @@ def test_real_files_read_as_in_htslib(name, shared):
         assert read(path) == [
             (own.chrom, own.pos, own.id or ".", own.ref, list(own.alts)) for own in variants
         ]
+
+
+BASES = st.text("ACGTNacgt", min_size=1, max_size=5)
+ALTS = st.lists(BASES | st.sampled_from(["*", "<DEL>", "G]chr2:5]", ".A"]), max_size=3)
+
+
+@given(st.lists(st.tuples(st.integers(1, 2**30), BASES, ALTS), min_size=1, max_size=5), st.booleans())
+def test_any_alleles_read_as_in_htslib(tmp_path_factory, rows, has_sample):
+    path = tmp_path_factory.mktemp("vcf") / "calls.vcf"
+    lines = [
+        "##fileformat=VCFv4.2",
+        "##contig=<ID=chr1>",
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="">',
+    ]
+    lines.append("#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO" + "\tFORMAT\tsample" * has_sample)
+    for position, ref, alts in rows:
+        lines.append(
+            f"chr1\t{position}\t.\t{ref}\t{','.join(alts) or '.'}\t.\t.\t." + "\tGT\t0/0" * has_sample
+        )
+    path.write_text("\n".join(lines) + "\n")
+    expected = [
+        (own.pos, own.ref.upper(), [alt.upper() if alt.isalpha() else alt for alt in own.alts or "."])
+        for own in pysam.VariantFile(path)
+    ]
+    assert [(own.position, own.ref, own.alts) for own in Vcf(path)] == expected
