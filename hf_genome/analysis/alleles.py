@@ -119,6 +119,13 @@ def locate(record: Record, alt: str, genome: Genome, reach: int) -> Change:
     )
 
 
+def changed_span(record: Record, alt: str) -> tuple[int, int]:
+    """The reference bases that `alt` replaces, from 0. For an insertion it is empty, at the base after."""
+    before = _shared_start(record.ref, alt)
+    after = _shared_start(record.ref[before:][::-1], alt[before:][::-1])
+    return record.position - 1 + before, record.position - 1 + len(record.ref) - after
+
+
 def _shared_start(first: str, second: str) -> int:
     return sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, first, second)))
 

@@ -1,6 +1,7 @@
 """How well basecalls match a reference, judged by each read's best minimap2 alignment."""
 
 import array
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
@@ -16,6 +17,8 @@ from hf_genome.io.sequences import SequenceRecord
 from hf_genome.signals.basecall import mean_error_rate, phred
 
 SHORTEST_HOMOPOLYMER, LONGEST_HOMOPOLYMER = 3, 9  # Longer ones are counted with the longest.
+REPEAT_UNITS = range(2, 7)
+SHORTEST_REPEAT, FEWEST_COPIES = 12, 3
 QUALITY_VALUES = 256
 QUALITY_BAND = 5
 
@@ -25,6 +28,7 @@ INSERTION, DELETION = 1, 2
 _values = partial(array.array, "d")
 _by_quality = partial(np.zeros, QUALITY_VALUES, np.int64)
 _by_length = partial(np.zeros, LONGEST_HOMOPOLYMER + 1, np.int64)
+_by_unit = partial(np.zeros, (REPEAT_UNITS.stop, 3), np.int64)
 
 
 class UnmappedError(InputError):
@@ -52,6 +56,7 @@ class AccuracyCounts:
     homopolymers: np.ndarray = field(default_factory=_by_length)
     exact_homopolymers: np.ndarray = field(default_factory=_by_length)
     homopolymer_length_errors: np.ndarray = field(default_factory=_by_length)
+    repeats: np.ndarray = field(default_factory=_by_unit)  # How many, the exact ones, and length errors.
 
     def __iadd__(self, other: "AccuracyCounts") -> "AccuracyCounts":
         for name in (entry.name for entry in fields(self)):
@@ -81,6 +86,11 @@ class AccuracyCounts:
             "length_ratio": aligned_bases / (columns - self.insertions),
             "median_quality_gap": float(np.median(self.quality_gaps)) if self.quality_gaps else None,
             "homopolymers": self._homopolymer_rows(),
+            "tandem_repeats": [
+                {"unit": unit, **_run_figures(*own)}
+                for unit, own in enumerate(self.repeats.tolist())
+                if own[0]
+            ],
             "quality_calibration": self._calibration_rows(),
             "curves": {"identity": histogram_rows(IDENTITY_EDGES, reads=identities)},
         }
@@ -89,9 +99,9 @@ class AccuracyCounts:
         return [
             {
                 "length": f"{length}+" if length == LONGEST_HOMOPOLYMER else str(length),
-                "count": count,
-                "exact_share": float(self.exact_homopolymers[length] / count),
-                "mean_length_error": float(self.homopolymer_length_errors[length] / count),
+                **_run_figures(
+                    count, self.exact_homopolymers[length], self.homopolymer_length_errors[length]
+                ),
             }
             for length, count in enumerate(self.homopolymers.tolist())
             if count
@@ -113,6 +123,32 @@ class AccuracyCounts:
                     }
                 )
         return rows
+
+
+def _run_figures(count: int, exact: int, length_errors: int) -> dict[str, Any]:
+    return {
+        "count": count,
+        "exact_share": float(exact / count),
+        "mean_length_error": float(length_errors / count),
+    }
+
+
+def compare_reports(baseline: dict[str, Any], report: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each figure of both, with its change."""
+
+    def figures(own: dict[str, Any]) -> dict[str, Any]:
+        found = {key: value for key, value in own.items() if isinstance(value, int | float)}
+        for table in "homopolymers", "tandem_repeats":
+            if count := sum(row["count"] for row in own[table]):
+                found[f"exact_{table}"] = sum(row["count"] * row["exact_share"] for row in own[table]) / count
+        return found
+
+    before = figures(baseline)
+    return [
+        {"figure": key, "baseline": before[key], "calls": value, "change": value - before[key]}
+        for key, value in figures(report).items()
+        if key in before
+    ]
 
 
 def assess_read(record: SequenceRecord, reference: Reference) -> AccuracyCounts:
@@ -175,7 +211,23 @@ def count_alignment(
         counts.errors_by_quality += np.bincount(qualities[np.unique(blamed)], minlength=QUALITY_VALUES)
         observed = phred(max(columns - matches, 1) / columns)
         counts.quality_gaps.append(phred(mean_error_rate(qualities)) - observed)
-    _count_homopolymers(counts, query, target, query_before[has_target], has_query[has_target])
+    query_before, is_called = query_before[has_target], has_query[has_target]
+    _count_homopolymers(counts, query, target, query_before, is_called)
+    for unit, start, stop in _tandem_repeats(truth, target):
+        call = called[query_before[start - 1] + is_called[start - 1] : query_before[stop]]
+        counts.repeats[unit] += 1, call == truth[start:stop], len(call) - (stop - start)
+
+
+def _tandem_repeats(truth: str, target: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """The length of the unit, the start and the stop of each perfect repeat with a base on either side."""
+    for unit in REPEAT_UNITS:
+        breaks = np.flatnonzero(target[unit:] != target[:-unit])
+        starts, stops = breaks[:-1] + 1, breaks[1:] + unit
+        is_long = stops - starts >= max(SHORTEST_REPEAT, FEWEST_COPIES * unit)
+        for start, stop in zip(starts[is_long].tolist(), stops[is_long].tolist(), strict=True):
+            motif = truth[start : start + unit]
+            if (motif * 2).find(motif, 1) == unit and "N" not in motif:  # It is no repeat of a shorter one.
+                yield unit, start, stop
 
 
 def _count_homopolymers(

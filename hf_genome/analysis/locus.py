@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -76,13 +76,10 @@ class Locus:
             raise InputError(
                 f"--region {region} is too long to show reads. Give at most {LONGEST_LOCUS:,} bases."
             )
-        self._has_duplex_calls = False
         groups, counts = defaultdict[Group, GroupCalls](GroupCalls), RecordCounts()
-        for calls in self._calls(CallReader(source, genome)):
-            counts += calls.counts
-            for group, is_duplex_parent, read in self._reads(calls):
-                if not (is_duplex_parent and self._has_duplex_calls):
-                    groups[group].add(read, max_reads)
+        records = self.region.records(modbam)
+        for group, read in region_reads(CallReader(source, genome), self.region, records, counts):
+            groups[group].add(read, max_reads)
         self.groups, self.skipped = dict(sorted(groups.items())), dict(counts.skipped.most_common())
         if not groups:
             reasons = "".join(f" {count:,} records skipped: {why}." for why, count in self.skipped.items())
@@ -93,22 +90,34 @@ class Locus:
                 "Give a shorter region, or take out a barcode with `samtools view -b -d BC:NAME`."
             )
 
-    def _calls(self, reader: CallReader) -> Iterator[ReadCalls]:
-        """The decoder reads BAM's bytes, so the region's records are copied to a file of their own."""
-        with naming_write_errors(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
-            copy = Path(folder) / "locus.bam"
-            with pysam.AlignmentFile(str(copy), "wb0", header=reader.modbam.header) as records:
-                for record in self.region.records(reader.modbam.path):
-                    records.write(record)
-                    self._has_duplex_calls |= optional_tag(record, "dx") == 1 and record.has_tag("MM")
-            yield from map(reader.read, reader.modbam.batches(copy))
 
-    def _reads(self, calls: ReadCalls) -> Iterator[tuple[Group, bool, LocusRead]]:
-        positions, ranks = calls.site // 2, calls.reads * _SCATTER
-        inside = np.flatnonzero((positions >= self.region.start) & (positions < self.region.stop))
-        for own in np.split(inside, np.flatnonzero(np.diff(calls.owner[inside])) + 1) if len(inside) else []:
-            index = calls.owner[own[0]]
-            start, stop, haplotype, block, duplex = calls.records[index][_FIELDS].item()
+def region_reads(
+    reader: CallReader, region: Region, records: Iterable[pysam.AlignedSegment], counts: RecordCounts
+) -> Iterator[tuple[Group, LocusRead]]:
+    """Those of the `records` that have a call in the region. Adds to `counts`.
+
+    The decoder reads BAM's bytes, so the records are copied to a file of their own.
+    """
+    with naming_write_errors(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
+        copy, has_duplex_calls = Path(folder) / "locus.bam", False
+        with pysam.AlignmentFile(str(copy), "wb0", header=reader.modbam.header) as copied:
+            for record in records:
+                copied.write(record)
+                has_duplex_calls |= optional_tag(record, "dx") == 1 and record.has_tag("MM")
+        for calls in map(reader.read, reader.modbam.batches(copy)):
+            counts += calls.counts
+            yield from _reads(calls, region, skip_duplex_parents=has_duplex_calls)
+
+
+def _reads(calls: ReadCalls, region: Region, skip_duplex_parents: bool) -> Iterator[tuple[Group, LocusRead]]:
+    positions, ranks = calls.site // 2, calls.reads * _SCATTER
+    inside = np.flatnonzero((positions >= region.start) & (positions < region.stop))
+    for own in np.split(inside, np.flatnonzero(np.diff(calls.owner[inside])) + 1) if len(inside) else []:
+        index = calls.owner[own[0]]
+        start, stop, haplotype, block, duplex = calls.records[index][_FIELDS].item()
+        if not (skip_duplex_parents and duplex == -1):
             group = Group(calls.barcodes[index], not haplotype, block if haplotype else 0, haplotype)
-            read = LocusRead(ranks[index], start, stop, positions[own], calls.probability[own] / CERTAIN)
-            yield group, duplex == -1, read
+            yield (
+                group,
+                LocusRead(ranks[index], start, stop, positions[own], calls.probability[own] / CERTAIN),
+            )

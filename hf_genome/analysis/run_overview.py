@@ -16,8 +16,14 @@ from hf_genome.signals.read import RunInfo
 SURVEY_SECONDS = 4
 READING_SECONDS = 2
 
+# For one core, from the rates in docs/benchmarks.md.
+SAMPLES_PER_SECOND = {"palamut-small": 635_000}
+CPGS_PER_SECOND = {"rockfish-small": 510, "rockfish-tiny": 6350}
+TIMED_ON = "an AMD EPYC with bfloat16; other CPUs may be slower. Divide by your cores"
+BASES_PER_SAMPLE, HUMAN_CPGS_PER_BASE = 450 / 4000, 0.01
 
-def overview(files: Sequence[SignalFile]) -> dict[str, Any]:
+
+def overview(files: Sequence[SignalFile], cpgs_per_base: float | None = None) -> dict[str, Any]:
     """Where time ran out, counts are scaled up from what was seen, and marked as estimates."""
     spread = [files[index] for index in np.random.default_rng(0).permutation(len(files))]
     reads_by_run, barcodes = Counter[RunInfo](), {file.barcode for file in files} - {""}
@@ -40,25 +46,43 @@ def overview(files: Sequence[SignalFile]) -> dict[str, Any]:
         if time.monotonic() > deadline:
             read_all = False
             break
+    samples = sum(lengths) if read_all else round(sum(lengths) / (len(lengths) + problems.total()) * reads)
+    suited = sum(count for run, count in reads_by_run.items() if _suits_shipped(run))
     return {
         "files": dict(Counter(file.format for file in files)),
         "files_surveyed": surveyed,
         "bytes": sum(sizes),
         "reads": reads,
         "reads_are_estimated": not (exact and surveyed == len(files)),
-        "samples": sum(lengths)
-        if read_all
-        else round(sum(lengths) / (len(lengths) + problems.total()) * reads),
+        "samples": samples,
         "samples_are_estimated": not read_all,
         "median_samples": math.floor(np.median(lengths)) if lengths else 0,
         "unusable_reads_seen": dict(problems),
         "barcodes": sorted(barcodes),
         "runs": [_describe_run(run, round(count * scale)) for run, count in reads_by_run.most_common()],
+        **(_expected_time(samples * suited / reads_by_run.total(), cpgs_per_base) if suited else {}),
     }
 
 
+def _expected_time(samples: float, cpgs_per_base: float | None) -> dict[str, Any]:
+    cpgs = samples * BASES_PER_SAMPLE * (HUMAN_CPGS_PER_BASE if cpgs_per_base is None else cpgs_per_base)
+    basis = f"{cpgs:,.0f} CpGs" + (", if human" if cpgs_per_base is None else "")
+    steps = [(SAMPLES_PER_SECOND, samples, f"{samples:,.0f} samples"), (CPGS_PER_SECOND, cpgs, basis)]
+    return {
+        "core_hours_are_for": TIMED_ON,
+        "expected_time": [
+            {"model": model, "work": work, "core_hours": amount / rate / 3600}
+            for rates, amount, work in steps
+            for model, rate in rates.items()
+        ],
+    }
+
+
+def _suits_shipped(run: RunInfo) -> bool:
+    return run.sample_rate == 4000 and detect_chemistry(run) in ("r9.4.1", None)
+
+
 def _describe_run(run: RunInfo, reads: int) -> dict[str, Any]:
-    chemistry = detect_chemistry(run)
     return {
         "run_id": run.run_id,
         "reads": reads,
@@ -67,30 +91,29 @@ def _describe_run(run: RunInfo, reads: int) -> dict[str, Any]:
         "flow_cell": run.flow_cell_product,
         "kit": run.kit,
         "sample_rate": run.sample_rate,
-        "chemistry": chemistry,
-        "model": _suggest_basecaller(chemistry, run.sample_rate),
-        "methylation_model": _suggest_methylation_caller(chemistry, run.sample_rate),
+        "chemistry": detect_chemistry(run),
+        "model": _suggest_basecaller(run),
+        "methylation_model": _suggest_methylation_caller(run),
     }
 
 
-def _suggest_basecaller(chemistry: str | None, sample_rate: int) -> str:
-    return _suggest_shipped(DEFAULT_BASECALLER, "quartznet", chemistry, sample_rate) or (
+def _suggest_basecaller(run: RunInfo) -> str:
+    return _suggest_shipped(DEFAULT_BASECALLER, "quartznet", run) or (
         "no published QuartzNet fits. Use Oxford Nanopore's basecaller for this chemistry, or your own model"
     )
 
 
-def _suggest_methylation_caller(chemistry: str | None, sample_rate: int) -> str:
-    if (chemistry, sample_rate) == ("r10.4.1", 5000):
+def _suggest_methylation_caller(run: RunInfo) -> str:
+    if (detect_chemistry(run), run.sample_rate) == ("r10.4.1", 5000):
         return "the Rockfish authors' rf_5kHz.ckpt, after `hf-genome convert`, on Dorado's basecalls"
-    return _suggest_shipped(DEFAULT_METHYLATION_CALLER, "rockfish", chemistry, sample_rate) or (
+    return _suggest_shipped(DEFAULT_METHYLATION_CALLER, "rockfish", run) or (
         "no published Rockfish fits. Train your own"
     )
 
 
-def _suggest_shipped(name: str, model_type: str, chemistry: str | None, sample_rate: int) -> str | None:
-    if sample_rate != 4000 or chemistry not in ("r9.4.1", None):
+def _suggest_shipped(name: str, model_type: str, run: RunInfo) -> str | None:
+    if not _suits_shipped(run):
         return None
-    doubt = (
-        "" if chemistry else "unknown, as 4 kHz can be R9 or R10. With --chemistry r9.4.1, if it is that: "
-    )
+    doubt = "unknown, as 4 kHz can be R9 or R10. With --chemistry r9.4.1, if it is that: "
+    doubt = "" if detect_chemistry(run) else doubt
     return f"{doubt}{name} (the default). Stronger: {STRONGER_WEIGHTS[model_type]}"

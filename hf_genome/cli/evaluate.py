@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 app = typer.Typer(no_args_is_help=True, help="Measure calls against the truth.")
 
-Calls = Annotated[list[Path], typer.Argument(help="FASTQ, FASTA, SAM or BAM, from any basecaller.")]
+Calls = Annotated[
+    list[Path], typer.Argument(help="FASTQ, FASTA, SAM or BAM, from any basecaller. All are pooled.")
+]
 Truth = Annotated[Path, typer.Option(help="The true sequence: FASTA or a .mmi index.")]
 
 
@@ -29,14 +31,19 @@ Truth = Annotated[Path, typer.Option(help="The true sequence: FASTA or a .mmi in
 def basecalls(
     calls: Calls,
     reference: Truth,
+    baseline: Annotated[
+        list[Path] | None,
+        typer.Option(help="Other calls of the same reads to compare with, such as an earlier model's."),
+    ] = None,
     outputs: ReportFiles = None,
     as_json: options.Json = False,
+    plots: options.Plots = None,
     threads: options.Threads = None,
 ) -> None:
-    """Report identity, error types, homopolymers and quality calibration."""
+    """Report identity, error types, homopolymers, repeats and quality calibration."""
     from tqdm import tqdm
 
-    from hf_genome.analysis.basecall_accuracy import AccuracyCounts, assess_read
+    from hf_genome.analysis.basecall_accuracy import AccuracyCounts, assess_read, compare_reports
     from hf_genome.inference.stages import Stages
 
     def measure(records: Iterator["SequenceRecord"], truth: "Reference", threads: int) -> dict[str, Any]:
@@ -47,8 +54,13 @@ def basecalls(
                 counts += read_counts
         return counts.report()
 
-    output = EvaluationOutput(outputs, as_json, [*calls, reference])
-    output.write(_report_on_calls(measure, calls, reference, threads), "basecalls")
+    output = EvaluationOutput(outputs, as_json, plots, [*calls, *(baseline or ())], [reference])
+    report, *earlier = _reports_on_calls(measure, list(filter(None, [calls, baseline])), reference, threads)
+    if earlier:
+        report["comparison"] = compare_reports(earlier[0], report)
+    output.write(report, "basecalls")
+    if earlier and earlier[0]["reads"] != report["reads"]:
+        logger.warning("The baseline has another number of reads, which may explain some of the changes.")
 
 
 @app.command()
@@ -68,6 +80,7 @@ def consensus(
     ] = False,
     seed: Annotated[int, typer.Option(help="Decides which reads are drawn.")] = 0,
     as_json: options.Json = False,
+    plots: options.Plots = None,
     threads: options.Threads = None,
 ) -> None:
     """Report the identity of the reads' polished consensus, by coverage."""
@@ -86,8 +99,8 @@ def consensus(
             records, truth, coverages, same_windows=same_windows, seed=seed, threads=threads, progress=True
         )
 
-    output = EvaluationOutput(outputs, as_json, [*calls, reference])
-    report = _report_on_calls(measure, calls, reference, threads)
+    output = EvaluationOutput(outputs, as_json, plots, calls, [reference])
+    [report] = _reports_on_calls(measure, [calls], reference, threads)
     output.write(report, "consensus")
     if not report["same_windows"]:
         logger.warning(UNEQUAL_WINDOWS)
@@ -103,21 +116,23 @@ def _parse_coverages(text: str) -> tuple[int, ...]:
         raise InputError(f"--coverage {text!r}: give whole numbers with commas, such as 5,10,30.") from None
 
 
-def _report_on_calls(
+def _reports_on_calls(
     measure: Callable[[Iterator["SequenceRecord"], "Reference", int], dict[str, Any]],
-    calls: list[Path],
+    call_sets: list[list[Path]],
     reference: Path,
     threads: int | None,
-) -> dict[str, Any]:
+) -> Iterator[dict[str, Any]]:
+    """One for each set of files."""
     from hf_genome.analysis.basecall_accuracy import UnmappedError
     from hf_genome.io.reference import Reference
     from hf_genome.io.sequences import read_sequences
 
-    if missing := next((path for path in calls if not path.exists()), None):
+    if missing := next((path for calls in call_sets for path in calls if not path.exists()), None):
         raise InputError(f"{missing}: no such file.")
     threads = threads or os.cpu_count() or 1
-    records = itertools.chain.from_iterable(map(read_sequences, calls))
-    try:
-        return measure(records, Reference(reference, threads), threads)
-    except UnmappedError as error:
-        raise InputError(f"{calls[0]}: {UnmappedError(error.reads, reference)}") from error
+    truth = Reference(reference, threads)
+    for calls in call_sets:
+        try:
+            yield measure(itertools.chain.from_iterable(map(read_sequences, calls)), truth, threads)
+        except UnmappedError as error:
+            raise InputError(f"{calls[0]}: {UnmappedError(error.reads, reference)}") from error

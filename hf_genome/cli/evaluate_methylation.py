@@ -32,6 +32,7 @@ def methylation(
     ] = None,
     outputs: ReportFiles = None,
     as_json: options.Json = False,
+    plots: options.Plots = None,
     min_coverage: Annotated[int, typer.Option(min=1, help="Calls that a site needs to be judged.")] = 5,
     min_truth_coverage: Annotated[int, typer.Option(min=1, help="Coverage that it needs in the truth.")] = 5,
     paper_filters: Annotated[
@@ -81,7 +82,7 @@ def methylation(
     samples = Samples(modbams or (), truth, methylated or (), unmethylated or (), name or ())
     annotations = Annotations(genes, islands, repeats, regions or (), tss, peaks or ())
     files = [path for _, paths in samples.each for path in paths]
-    output = EvaluationOutput(outputs, as_json, [*files, reference, truth, *annotations.paths])
+    output = EvaluationOutput(outputs, as_json, plots, files, [reference, truth, *annotations.paths])
     chosen = EvaluationOptions(
         Filters(min_coverage, min_truth_coverage, shared=not all_calls, threshold=threshold),
         paper_filters,

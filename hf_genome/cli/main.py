@@ -12,12 +12,14 @@ import typer
 
 from hf_genome import __version__
 from hf_genome.cli import (
+    align,
     basecall,
     calibrate,
     call_methylation,
     convert,
     embed,
     evaluate,
+    haplotypes,
     inspect,
     lm,
     merge,
@@ -45,6 +47,8 @@ app.command()(run.run)
 app.command()(basecall.basecall)
 app.command()(pileup.pileup)
 app.command()(call_methylation.call_methylation)
+app.command()(align.align)
+app.command()(haplotypes.haplotypes)
 app.command()(merge.merge)
 app.command()(predict.predict)
 app.command()(embed.embed)

@@ -14,6 +14,10 @@ Reads = Annotated[
     typer.Argument(metavar="READS...", help="POD5, FAST5, SLOW5 or BLOW5 files, or folders of them."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
+Plots = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Also save each plot as PNG and SVG, and each table as TSV."),
+]
 
 MODEL_HELP = "A name from `hf-genome models`, a checkpoint folder or a Hub id."
 Model = Annotated[str, typer.Option(help=MODEL_HELP)]

@@ -36,12 +36,20 @@ def pileup(
     pool_barcodes: Annotated[
         bool, typer.Option("--pool-barcodes", help="Count all barcodes together, instead of in a file each.")
     ] = False,
+    summary: Annotated[
+        Path | None, typer.Option(help="Also write the threshold, counts, models and command here, as JSON.")
+    ] = None,
     threads: options.Threads = None,
 ) -> None:
     """Count modification calls at each position of the reference."""
+    from hf_genome.cli.reports import made_by, write_report
     from hf_genome.inference.pileup_job import PileupJob, PileupOptions
+    from hf_genome.io.output import refuse_overwriting
 
     threads = threads or os.cpu_count() or 1
     chosen = PileupOptions(cpg, combine_strands, threshold, percentile, by_haplotype, pool_barcodes, threads)
-    job = PileupJob(modbam, output, reference, chosen)
-    print(job.run().describe(), file=sys.stderr)
+    refuse_overwriting([output, summary], [modbam, reference])
+    report = PileupJob(modbam, output, reference, chosen).run()
+    if summary:
+        write_report(made_by([modbam]) | report.summary(), summary, as_json=True)
+    print(report.describe(), file=sys.stderr)

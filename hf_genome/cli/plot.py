@@ -22,11 +22,14 @@ Outputs = Annotated[
 
 
 @app.command()
-def run(folder: Annotated[Path, typer.Argument(help="The results of `hf-genome run`.")]) -> None:
+def run(
+    folder: Annotated[Path, typer.Argument(help="The results of `hf-genome run`.")],
+    plots: options.Plots = None,
+) -> None:
     """Draw the folder's report.html again."""
     from hf_genome.inference.run_report import write_run_report
 
-    write_run_report(folder)
+    write_run_report(folder, plots)
 
 
 @app.command()

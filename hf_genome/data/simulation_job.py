@@ -24,6 +24,7 @@ from hf_genome.io.dorado_tags import Provenance
 from hf_genome.io.genome import Genome
 from hf_genome.io.methylation_truth import MethylationTruth
 from hf_genome.io.modification_writer import Modification, set_groups
+from hf_genome.io.origin import SIMULATED
 from hf_genome.io.record_writer import record_writer
 from hf_genome.io.results_folder import ResultsFolder
 from hf_genome.io.signal_files.pod5_writer import pod5_writer
@@ -34,7 +35,6 @@ from hf_genome.signals.read import ReadInfo, RunInfo
 READS, TRUTH = "reads.pod5", "truth.bam"
 RESULT_PATTERNS = READS, TRUTH, f"{TRUTH}.*"
 
-LABEL = "simulated"
 DESCRIPTION = "Simulated reads, with their true bases, moves and methylation. They are no real sample."
 START_TIME = datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)
 FLOW_CELLS = {
@@ -95,20 +95,20 @@ class Simulation:
             run_id=_identifier(f"{seed} {chemistry} {rate}".encode()),
             sample_rate=rate,
             flow_cell_product=FLOW_CELLS[chemistry],
-            flow_cell_id=LABEL,
-            device=LABEL,
-            sample_id=LABEL,
+            flow_cell_id=SIMULATED,
+            device=SIMULATED,
+            sample_id=SIMULATED,
             start_time=START_TIME,
         )
 
     def run(self, command: str) -> None:
-        provenance = Provenance(LABEL, DESCRIPTION, command, [(self._run, "")])
+        provenance = Provenance(SIMULATED, DESCRIPTION, command, [(self._run, "")])
         header = pysam.AlignmentHeader.from_text(provenance.header(self._contigs))
         with self._folder.drafts() as drafts:
             unsorted = drafts / "unsorted.bam"
             with (
                 record_writer(unsorted, header, is_draft=True) as write_record,
-                pod5_writer(drafts / READS, self._run, experiment_name=LABEL) as write_signal,
+                pod5_writer(drafts / READS, self._run, experiment_name=SIMULATED) as write_signal,
             ):
                 for info, fragment, read in tqdm(self._reads(), unit=" reads", disable=None, leave=False):
                     write_signal(info, read.signal)

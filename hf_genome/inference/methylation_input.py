@@ -41,7 +41,7 @@ _REMEDIES = {
     "moves disagree with the sequence": "A tool may have trimmed or split the reads but not their moves. "
     "Use the basecaller's own BAM.",
     "moves disagree with the signal": "Give the signal that this BAM was called from.",
-    "unmapped": "Align the reads, or leave out --reference.",
+    "unmapped": "Align the reads with `hf-genome align`, or leave out --reference.",
 }
 
 

@@ -27,9 +27,8 @@ from hf_genome.io.dorado_tags import header_line
 from hf_genome.io.fingerprints import file_fingerprint
 from hf_genome.io.modification_writer import Modification, set_groups
 from hf_genome.io.move_tags import not_callable
-from hf_genome.io.output import is_stream
 from hf_genome.io.read_groups import header_fields
-from hf_genome.io.record_writer import record_writer
+from hf_genome.io.record_writer import record_kind, record_writer
 from hf_genome.io.site_table import site_table_writer
 from hf_genome.signals.sites import NOWHERE, Sites
 
@@ -42,11 +41,7 @@ MOST_READING_THREADS = 8
 
 
 def methylation_results(output: Path | None, tsv: Path | None, plan: Plan) -> FileResults:
-    if output is not None and output.suffix.lower() not in (".bam", ".sam") and not is_stream(output):
-        raise InputError(f"{output}: the name must end in .bam or .sam.")
-    results = FileResults(
-        output, "bam" if output and output.suffix.lower() == ".bam" else "sam", tsv, MethylationTally
-    )
+    results = FileResults(output, record_kind(output), tsv, MethylationTally)
     results.check(plan)
     return results
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from hf_genome.analysis.pileup import records
 from hf_genome.inference.tally import describe_skips
@@ -13,7 +14,7 @@ from hf_genome.io.bedmethyl import Part
 FILES_SHOWN = 8
 
 _REMEDIES = {
-    records.UNALIGNED: "Align the reads in a way that keeps their tags, such as `dorado aligner`.",
+    records.UNALIGNED: "Align the reads with `hf-genome align`, which keeps their tags.",
     records.UNTAGGED: "Add calls with `hf-genome call-methylation`. Aligning through FASTQ drops them.",
     records.STALE: "The reads were trimmed or hard-clipped after calling. Call modifications again.",
     records.MALFORMED: "MM and ML do not fit each other or the bases. Call modifications again.",
@@ -45,6 +46,14 @@ class PileupReport:
             causes = (_REMEDIES.get(reason) for reason, _ in self.counts.skipped.most_common())
             cause = next(filter(None, causes), "It needs primary alignments with MM and ML tags.")
         return f"{self.describe_records()} {cause}"
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "records_counted": self.counts.counted,
+            "records_skipped": dict(self.counts.skipped.most_common()),
+            "threshold": self.threshold,
+            "rows": {path.name if path else "-": self.rows[part] for part, path in self.files.items()},
+        }
 
     def describe(self) -> str:
         seconds = time.perf_counter() - self.started

@@ -12,13 +12,16 @@ from hf_genome.inference.shards import Shard
 logger = logging.getLogger(__name__)
 
 
-def write_run_report(folder: Path) -> None:
+def write_run_report(folder: Path, plots: Path | None = None) -> None:
     if not (folder / SUMMARY).is_file():
         raise InputError(f"{folder}: has no {SUMMARY}. Give the folder of a finished `hf-genome run`.")
 
     from hf_genome.analysis.report.run_page import run_page
 
-    run_page(folder / SUMMARY, folder / CALLS).save(folder / REPORT)
+    page = run_page(folder / SUMMARY, folder / CALLS)
+    page.save(folder / REPORT)
+    if plots:
+        page.save_sections(plots)
 
 
 def add_run_report(folder: Path) -> None:

@@ -143,19 +143,10 @@ def _summarise(record: JobRecord, report: RunReport) -> dict[str, Any]:
         "problem": report.problem,
         "listed_ids_not_found": tally.reads.absent,
         **tally.overall.report(is_aligned, seconds),
-        "pileup": report.pileup and _describe_pileup(report.pileup),
+        "pileup": report.pileup and report.pileup.summary(),
         "mixed_samples": report.mixed_samples,
         "barcodes": {name: own.report(is_aligned, seconds) for name, own in tally.barcodes.items()},
         "shard": str(record.shard),
         "shard_commands": notes.get("shard_commands", []),
         "job": record.settings,
-    }
-
-
-def _describe_pileup(pileup: PileupReport) -> dict[str, Any]:
-    return {
-        "records_counted": pileup.counts.counted,
-        "records_skipped": dict(pileup.counts.skipped.most_common()),
-        "threshold": pileup.threshold,
-        "rows": {path.name: pileup.rows[part] for part, path in pileup.files.items() if path},
     }

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pysam
 
 from hf_genome.dna import reverse_complement
@@ -92,23 +93,25 @@ def basecall_records(
     moves = array.array("b", [call.stride])
     moves.frombytes(call.moves.tobytes())
     tags = provenance.tags(call)
-    for record, alignment_tags in _records(header, call, hits):
+    name = read_name(call.info.read_id)
+    for record, alignment_tags in aligned_records(header, name, call.sequence, call.qualities, hits):
         record.set_tags([*alignment_tags, *tags])
         record.set_tag("mv", moves)  # `set_tags` would convert it flag by flag.
         yield record
 
 
-def _records(
-    header: pysam.AlignmentHeader, call: Basecall, hits: Sequence[Hit]
+def aligned_records(
+    header: pysam.AlignmentHeader, name: str, sequence: str, qualities: np.ndarray | None, hits: Sequence[Hit]
 ) -> Iterator[tuple[pysam.AlignedSegment, list]]:
-    """Supplementary records are soft-clipped, so that the move table fits every record of a read."""
-    length = len(call.sequence)
+    """Each with its alignment's tags. All are soft-clipped, so that moves and MM fit every one of them."""
+    length = len(sequence)
     for hit in hits or [None]:
         record = pysam.AlignedSegment(header)
-        record.query_name = read_name(call.info.read_id)
+        record.query_name = name
         is_reverse = hit is not None and hit.strand < 0
-        record.query_sequence = reverse_complement(call.sequence) if is_reverse else call.sequence
-        record.query_qualities = array.array("B", call.qualities[:: -1 if is_reverse else 1].tobytes())
+        record.query_sequence = reverse_complement(sequence) if is_reverse else sequence
+        if qualities is not None:
+            record.query_qualities = array.array("B", qualities[:: -1 if is_reverse else 1].tobytes())
         if hit is None:
             record.is_unmapped = True
             yield record, []

@@ -31,7 +31,7 @@ class AlignedModBam:
         if not self.contigs:
             raise InputError(
                 f"{path}: is unaligned: its header has no @SQ lines (or, in SAM, there is no header). "
-                "Align it in a way that keeps its tags, such as `dorado aligner`."
+                "`hf-genome align` aligns it and keeps its tags."
             )
 
     def check_genome(self, genome: Genome) -> None:

@@ -7,12 +7,21 @@ from pathlib import Path
 
 import pysam
 
+from hf_genome.errors import InputError
 from hf_genome.io.alignments import header_text
-from hf_genome.io.output import atomic_file, closing_output, naming_write_errors, text_writer
+from hf_genome.io.output import atomic_file, closing_output, is_stream, naming_write_errors, text_writer
 
 COMPRESSION_THREADS = 5  # One thread compresses move tables more slowly than a GPU can make them.
 
 RecordWriter = Callable[[pysam.AlignedSegment], None]
+
+
+def record_kind(path: Path | None) -> str:
+    """bam or sam, by the name. A stream gets SAM."""
+    suffix = path.suffix.lower() if path else ""
+    if suffix not in (".bam", ".sam") and not is_stream(path):
+        raise InputError(f"{path}: the name must end in .bam or .sam.")
+    return "bam" if suffix == ".bam" else "sam"
 
 
 @contextlib.contextmanager

@@ -35,16 +35,18 @@ class Region(NamedTuple):
             raise InputError(f"{option} {text} is empty. {contig} runs from 1 to {lengths[contig]:,}.")
         return cls(contig, start, stop)
 
+    def fetch(self, alignments: pysam.AlignmentFile, path: Path) -> Iterator[pysam.AlignedSegment]:
+        """Through the index."""
+        try:
+            yield from (record for record in alignments.fetch(*self) if not record.is_unmapped)
+        except OSError as error:
+            raise damaged_file(path, "the region cannot be read") from error
+
     def records(self, path: Path) -> Iterator[pysam.AlignedSegment]:
         """Those that overlap the region, in file order. An index is used unless it is older than the file."""
-        indexes = [Path(f"{path}.bai"), Path(f"{path}.csi"), path.with_suffix(".bai")]
-        times = [index.stat().st_mtime for index in indexes if index.exists()]
         with contextlib.closing(open_alignments(path)) as alignments:
-            if times and min(times) >= path.stat().st_mtime and alignments.has_index():
-                try:
-                    yield from (record for record in alignments.fetch(*self) if not record.is_unmapped)
-                except OSError as error:
-                    raise damaged_file(path, "the region cannot be read") from error
+            if has_current_index(alignments, path):
+                yield from self.fetch(alignments, path)
                 return
         for record in read_records(path):
             is_on_contig = not record.is_unmapped and record.reference_name == self.contig
@@ -54,3 +56,9 @@ class Region(NamedTuple):
                 and (record.reference_end or 0) > self.start
             ):
                 yield record
+
+
+def has_current_index(alignments: pysam.AlignmentFile, path: Path) -> bool:
+    indexes = [Path(f"{path}.bai"), Path(f"{path}.csi"), path.with_suffix(".bai")]
+    times = [index.stat().st_mtime for index in indexes if index.exists()]
+    return bool(times) and min(times) >= path.stat().st_mtime and alignments.has_index()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pysam
 
 from hf_genome.errors import InputError
 from hf_genome.io.alignments import read_records
@@ -96,6 +97,10 @@ def _read_fastq(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[Headed
 def _read_alignments(path: Path) -> Iterator[SequenceRecord]:
     for record in read_records(path):
         if not (record.is_secondary or record.is_supplementary):
-            scores = record.get_forward_qualities() if record.query_length else None
-            qualities = None if scores is None else np.frombuffer(scores, np.uint8)
-            yield SequenceRecord(record.query_name or "", record.get_forward_sequence() or "", qualities)
+            yield as_sequenced(record)
+
+
+def as_sequenced(record: pysam.AlignedSegment) -> SequenceRecord:
+    scores = record.get_forward_qualities() if record.query_length else None
+    qualities = None if scores is None else np.frombuffer(scores, np.uint8)
+    return SequenceRecord(record.query_name or "", record.get_forward_sequence() or "", qualities)

@@ -36,6 +36,14 @@ class Record(NamedTuple):
     alts: list[str]
     cells: list[str]
 
+    def carried_alts(self) -> list[str]:
+        """Empty if it failed a filter. With genotypes, those that some sample has."""
+        _, verdict, _, keys, *samples = self.cells[ALLELE_COLUMNS:] + [""] * 4
+        if verdict.upper() not in ("PASS", ".", ""):
+            return []
+        numbers = {number for sample in samples for number in re.split("[/|]", sample.partition(":")[0])}
+        return [alt for at, alt in enumerate(self.alts, 1) if str(at) in numbers or not keys.startswith("GT")]
+
 
 def parse_record(cells: list[str], where: str) -> Record:
     contig, position, name, ref, alts = cells[:ALLELE_COLUMNS]

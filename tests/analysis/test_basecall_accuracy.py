@@ -65,3 +65,10 @@ def test_identity_equals_minimap2s_on_real_calls(shared):
     assert len(hits) > 40
     assert list(counts.identities) == [hit.mlen / hit.blen for hit in hits]
     assert counts.substitutions + counts.insertions + counts.deletions == sum(hit.NM for hit in hits)
+
+
+def test_tandem_repeats_are_counted_by_their_shortest_unit():
+    truth = "GG" + "AT" * 7 + "CC" + "CAG" * 4 + "T" * 14 + "G" + "AC" * 5 + "T"
+    counts = AccuracyCounts(reads=1, bases=len(truth) - 2)
+    count_alignment(counts, truth[:2] + truth[4:], truth, [[2, 0], [2, 2], [len(truth) - 4, 0]], None)
+    assert [list(row.values()) for row in counts.report()["tandem_repeats"]] == [[2, 1, 0, -2], [3, 1, 1, 0]]

@@ -18,6 +18,7 @@ from hf_genome.io.dorado_tags import Provenance
 from hf_genome.io.reference import Reference
 from hf_genome.signals.basecall import Basecall, mean_error_rate, phred, qualities_from_confidence
 from hf_genome.signals.read import ReadInfo, RunInfo
+from tests.analysis.pages import ReadPage
 
 RUN = RunInfo(sample_rate=4000)
 TRUE_SCALE, TRUE_BIAS = 0.6, 3.0
@@ -88,8 +89,15 @@ def test_the_true_line_is_found_whatever_line_wrote_the_bam(command, call, model
 
 
 def test_mean_quality_predicts_the_identity_of_other_reads_with_deletions(command, call, model):
-    bam = call(deletion_rate=0.03)
-    report = json.loads(command("calibrate", bam, "--model", model, "--in-place", "--json").out)
+    bam, plot = call(deletion_rate=0.03), model.with_name("plot.html")
+    report = json.loads(
+        command("calibrate", bam, "--model", model, "--in-place", "--json", "--plot", plot).out
+    )
+    observed = [row["observed"] for row in report["base_quality"]]
+    assert ReadPage(plot).column("Quality calibration", "observed quality") == pytest.approx(
+        observed * 2, abs=0.01
+    )
+    assert {"before", "after"} < set(ReadPage(plot).plots["Quality calibration"])
     before, after = report["calibration"]
     assert before["median_gap"] > 3 and abs(after["median_gap"]) < 0.1
     first = stored(model)

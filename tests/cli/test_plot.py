@@ -9,9 +9,10 @@ import numpy as np
 import pysam
 import pytest
 
-from hf_genome import read_signals
+from hf_genome import __version__, read_signals
 from hf_genome.analysis.report import charts
 from hf_genome.analysis.report.page import Page, plotted
+from hf_genome.io.origin import SIMULATED_WARNING
 from tests.analysis.methylation.samples import named, write_coverage, write_genome
 from tests.analysis.noisy_reads import noisy_reads, random_bases, write_reference
 from tests.analysis.pages import HOSTILE, ReadPage
@@ -63,7 +64,16 @@ def test_the_pages_of_basecalls_and_consensus_have_their_reports_figures(command
     reads = (f"@{name}\n{bases}\n+\n{'5' * len(bases)}\n" for name, bases in noisy_reads(genome, 4, 0.08))
     (tmp_path / "calls.fq").write_text("".join(reads))
     files = tmp_path / "calls.fq", "--reference", tmp_path / "genome.fa", "-o", tmp_path / "report.html"
-    report = json.loads(command("evaluate", "basecalls", *files, "--json").out)
+    (tmp_path / "perfect.fa").write_text(f">read\n{genome}\n")
+    others = "--baseline", tmp_path / "perfect.fa", "--plots", tmp_path / "plots", "--json"
+    report = json.loads(command("evaluate", "basecalls", *files, *others).out)
+    changes = {
+        row["figure"]: float(row["change"]) for row in read_tsv(tmp_path / "plots/against-the-baseline.tsv")
+    }
+    assert (
+        changes["median_identity"] == pytest.approx(report["median_identity"] - 1) and changes["reads"] == 3
+    )
+    assert sorted(path.suffix for path in tmp_path.glob("plots/identity.*")) == [".png", ".svg", ".tsv"]
     page = ReadPage(tmp_path / "report.html")
     assert list(page.plots) == ["Identity", "Errors", "Homopolymers", "Quality calibration"]
     assert sum(page.column("Identity", "reads")) == 4
@@ -163,3 +173,18 @@ def test_the_signal_is_that_of_the_call(command, refused, tmp_path, is_reverse):
     refused("has the bases 0 to", *start, "--read-pos", 10**6)
     refused("either --position", *start)
     refused("no primary simplex record of other", *start, "--read-id", "other", "--read-pos", 5)
+
+
+def test_results_of_simulated_reads_say_so_and_name_their_threshold(command, tmp_path):
+    truth = "--truth", EXAMPLES / "methylation.cov", "--min-truth-coverage", 1
+    options = "--reference", EXAMPLES / "genome.fa", "-o", tmp_path / "report.html"
+    command("evaluate", "methylation", EXAMPLES / "truth.bam", *truth, *options)
+    assert SIMULATED_WARNING in ReadPage(tmp_path / "report.html").texts
+    rows = command("pileup", EXAMPLES / "truth.bam", "--threshold", 0.7, "--summary", tmp_path / "s.json").out
+    expected = {
+        "version": __version__,
+        "simulated_reads": True,
+        "threshold": "0.7",
+        "rows": {"-": rows.count("\n")},
+    }
+    assert json.loads((tmp_path / "s.json").read_text()).items() > expected.items()

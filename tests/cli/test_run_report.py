@@ -12,6 +12,7 @@ from benchmarks.inputs import simulated_signal, write_pod5
 from hf_genome.analysis.basecall_accuracy import assess_record
 from hf_genome.analysis.report import page, run_counts
 from hf_genome.inference import run_report
+from hf_genome.io.origin import read_origins
 from tests.analysis.pages import HOSTILE, ReadPage
 
 
@@ -38,6 +39,10 @@ def test_the_report_counts_what_the_files_hold(command, jobs, tmp_path, monkeypa
     ]:
         counts = np.histogram(expected, [*report.column(title, "from"), report.column(title, "to")[-1]])[0]
         assert report.column(title, unit) == counts.tolist() and counts.sum() == len(expected), title
+    assert read_origins([folder / "calls.bam"])["models"] == [
+        "{name} (weights {weights})".format(**summary[model])
+        for model in ("basecall_model", "methylation_model")
+    ]
     assert report.column("Yield", "bases")[-1] == summary["bases"]
     assert report.column("Barcodes", "bases") == [own["bases"] for own in summary["barcodes"].values()]
     skipped = {row["reason"]: int(row["count"]) for row in report.tables["Skipped reads and sites"]}

@@ -40,7 +40,7 @@ def test_it_fits_prepared_chunks(tmp_path, optimizer):
     settings = {"max_steps": 50, "learning_rate": 0.02, "optimizer": optimizer, "eval_on_start": True}
     copy = shutil.copytree(CHUNKS, tmp_path / "copy")
     out = train(train_basecaller, tmp_path / "out", train_file=CHUNKS, validation_file=copy, **settings)
-    assert results(out)["eval_loss"] < 0.5 * logged(out, "eval_loss")[0]
+    assert 2 * results(out)["eval_loss"] < results(out)["start_eval_loss"] == logged(out, "eval_loss")[0]
     assert results(out)["eval_median_identity"] > 0.55
 
 

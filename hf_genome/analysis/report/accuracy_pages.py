@@ -1,5 +1,6 @@
 """The pages of `evaluate basecalls` and `evaluate consensus`, made from their reports."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from hf_genome.analysis.consensus import UNEQUAL_WINDOWS
@@ -17,8 +18,10 @@ def basecalls_page(report: dict[str, Any]) -> Page:
     errors = [
         {"error": kind, "rate": report[f"{kind}_rate"]} for kind in ("substitution", "insertion", "deletion")
     ]
-    calibration = report["quality_calibration"]
     sections = [
+        Section(
+            "Against the baseline", "The rest of this page is of the calls.", report.get("comparison", [])
+        ),
         identity_section(report["curves"]["identity"]),
         plotted("Errors", "Shares of all alignment columns.", errors, bars, "error", "rate"),
         plotted(
@@ -28,15 +31,14 @@ def basecalls_page(report: dict[str, Any]) -> Page:
             xlim=(0, 1),
             ylabel="length",
         ),
-        Section("Quality calibration", "No error was seen, so nothing can be plotted.", calibration)
-        if not any(row["observed_quality"] is not None for row in calibration)
-        else plotted(
-            "Quality calibration",
-            "Below the dotted line, the basecaller's qualities are too confident.",
-            *(calibration, lines, "predicted_quality", "observed_quality"),
-            diagonal=True,
-            marker="o",
+        plotted(
+            "Tandem repeats",
+            "The share of the reference's short tandem repeats that were called exactly.",
+            *(report["tandem_repeats"], bars, "unit", "exact_share"),
+            xlim=(0, 1),
+            ylabel="bases in the unit",
         ),
+        _calibration_section(report["quality_calibration"]),
     ]
     headline = {
         "Median identity": percent(report["median_identity"], 2),
@@ -46,6 +48,33 @@ def basecalls_page(report: dict[str, Any]) -> Page:
         "Aligned bases": percent(report["aligned_share"]),
     }
     return Page("Basecall accuracy", sections, headline, facts=facts_of(report))
+
+
+def calibration_page(report: dict[str, Any]) -> Page:
+    rows = [
+        {"when": when, "bases": row["bases"]}
+        | {"predicted_quality": row[f"predicted_{when}"], "observed_quality": row["observed"]}
+        for when in ("before", "after")
+        for row in report["base_quality"]
+    ]
+    sections = [
+        _calibration_section(rows, ["when"]),
+        Section("Reads", "Median qualities, by third of the reads.", report["median_read_quality"]),
+        Section("Lines", "A read's gap is its predicted less its observed quality.", report["calibration"]),
+    ]
+    return Page("Quality calibration", sections, facts=facts_of(report))
+
+
+def _calibration_section(rows: Rows, series: Sequence[str] = ()) -> Section:
+    if all(row["observed_quality"] is None for row in rows):
+        return Section("Quality calibration", "No error was seen, so nothing can be plotted.", rows)
+    return plotted(
+        "Quality calibration",
+        "Below the dotted line, the basecaller's qualities are too confident.",
+        *(rows, lines, "predicted_quality", "observed_quality", series),
+        diagonal=True,
+        marker="o",
+    )
 
 
 def consensus_page(report: dict[str, Any]) -> Page:

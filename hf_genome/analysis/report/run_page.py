@@ -11,6 +11,7 @@ from hf_genome.analysis.report.charts import histogram, lines
 from hf_genome.analysis.report.page import Page, Section, plotted
 from hf_genome.analysis.report.run_counts import ReadCounts, site_frequencies
 from hf_genome.errors import InputError
+from hf_genome.io.origin import SIMULATED_WARNING, read_origins
 from hf_genome.io.text import read_lines
 
 SITE_COVERAGE = 5
@@ -29,6 +30,8 @@ def run_page(summary_file: Path, bam: Path) -> Page:
     pileups = [summary_file.with_name(Path(name).name) for name, rows in files.items() if rows]
     if absent := [path for path in pileups if not path.is_file()]:
         warnings.append(f"{absent[0].name} is no longer in the folder, so sites' methylation is not shown.")
+    if read_origins([bam]).get("simulated_reads"):
+        warnings.append(SIMULATED_WARNING)
     sites = site_frequencies([] if absent else pileups, SITE_COVERAGE)
     sections = [
         *_read_sections(ReadCounts(bam)),
