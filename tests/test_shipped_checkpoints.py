@@ -11,7 +11,6 @@ import hf_genome
 from hf_genome.checkpoints.catalogue import catalogue
 from hf_genome.models.dnabert.tokenization import hide_base
 
-
 SIGNAL_MODELS = "palamut-small", "rockfish-small", "rockfish-tiny"
 ALU = "GGCCGGGCGCGGTGGCTCACGCCTGTAATCCCAGCACTTTGGGAGGCCGAGGCGGGCGGATCACCTGAGGTCAGGAGTTCGAGACCAGCCTGGCCAACATGG"
 

@@ -31,7 +31,8 @@ class EvaluationOutput:
         from hf_genome.io.output import refuse_overwriting
 
         self._pages = [path for path in outputs or () if path.suffix.lower() == ".html"]
-        self._texts = [path for path in outputs or () if path not in self._pages] or [None]
+        self._texts: list[Path | None] = [path for path in outputs or () if path not in self._pages]
+        self._texts = self._texts or [None]
         self._as_json, self._plots, self._calls = as_json, plots, calls
         refuse_overwriting([*self._texts, *self._pages], [*calls, *other_inputs])
 

@@ -59,7 +59,7 @@ class MethylationEvaluation:
         chosen = set(options.contigs or genome.lengths)
         self._contigs = {name: number for number, name in enumerate(genome.lengths) if name in chosen}
         mirror = not options.combine_strands
-        self._truth = samples.truth and MethylationTruth(samples.truth, genome, 1, mirror=mirror)
+        self._truth = MethylationTruth(samples.truth, genome, 1, mirror=mirror) if samples.truth else None
         self._breakdowns, self._profiles = annotations.read(genome.lengths)
 
     def run(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -110,7 +110,8 @@ class CountsTable:
     def _parse(self, lines: list[tuple[int, str]]) -> np.ndarray:
         """Plain digits are quick. R's 1e+05, pandas' 12.0 and grouped digits take a slower parser."""
         whole_numbers = [column for name, column in self._columns.items() if name not in _TYPES]
-        for converters in None, dict.fromkeys(whole_numbers, parse_position):
+        slower: Any = dict.fromkeys(whole_numbers, parse_position)
+        for converters in None, slower:
             with contextlib.suppress(ValueError):
                 return np.loadtxt(
                     [text for _, text in lines],

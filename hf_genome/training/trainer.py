@@ -61,8 +61,8 @@ class RecipeTrainer(Trainer):
         self.save_model()
         metrics["world_size"] = self.args.world_size
         if self.eval_dataset is not None:
-            first = next((line for line in self.state.log_history if line["step"] == 0), {})  # eval_on_start
-            metrics |= {f"start_{name}": value for name, value in first.items() if name.startswith("eval_")}
+            for line in (own for own in self.state.log_history if own["step"] == 0):  # From --eval_on_start.
+                metrics |= {f"start_{name}": line[name] for name in line if name.startswith("eval_")}
             metrics |= self.evaluate()
         self.log_metrics("train", metrics)
         self.save_metrics("train", metrics, combined=False)

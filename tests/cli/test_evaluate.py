@@ -68,16 +68,19 @@ def test_an_identity_near_one_is_not_shown_as_perfect(tmp_path):
 
 
 def test_identity_metrics_equal_the_commands(command, files, load):
+    def figures(kind, *options):
+        report = json.loads(command("evaluate", kind, *files, "--json", *options).out)
+        del report["version"], report["command"]
+        return report
+
     names, sequences = map(list, zip(*READS, strict=True))
     metric = load("read_identity")
     metric.add_batch(predictions=sequences[:-1])
     metric.add(prediction=sequences[-1].lower())
-    expected = json.loads(command("evaluate", "basecalls", *files, "--json").out)
-    assert metric.compute(reference=files[2]) == expected
+    assert metric.compute(reference=files[2]) == figures("basecalls")
 
     metric, inputs = load("consensus_identity"), {"predictions": sequences, "reference": str(files[2])}
-    expected = json.loads(command("evaluate", "consensus", *files, "--json", "--seed", 3).out)
-    assert metric.compute(**inputs, names=names, seed=3) == expected
+    assert metric.compute(**inputs, names=names, seed=3) == figures("consensus", "--seed", 3)
     assert metric.compute(**inputs, coverages=[5])["by_coverage"][0]["identity"] > 0.98
     with pytest.raises(InputError, match="1 names for 11"):
         metric.compute(**inputs, names=["one"])

@@ -113,7 +113,8 @@ def test_samtools_accepts_the_output_and_agrees_with_its_edit_tags(tmp_path, gen
     samtools("sort", "-o", tmp_path / "sorted.bam", aligned)
     samtools("index", tmp_path / "sorted.bam")
     assert samtools("calmd", "--no-PG", aligned, genome) == samtools("view", "--no-PG", "-h", aligned)
-    assert "\tRG:Z:run_model_barcode07" in samtools("import", "-T", "*", write(tmp_path / "calls.fastq"))
+    samtools("import", "-T", "*", "-o", tmp_path / "imported.sam", write(tmp_path / "calls.fastq"))
+    assert "\tRG:Z:run_model_barcode07" in (tmp_path / "imported.sam").read_text()
 
 
 def test_impossible_numbers_lose_their_tag_and_not_the_read(tmp_path):

@@ -181,4 +181,4 @@ def _are_shared(calls: Calls, callers: int) -> np.ndarray:
     ranks[order] = np.cumsum(np.diff(keys[order], prepend=-1) > 0) - 1
     is_called = np.zeros((callers, len(keys)), bool)
     is_called[calls.caller, ranks] = True
-    return is_called.all(axis=0)[ranks]
+    return np.asarray(is_called.all(axis=0))[ranks]

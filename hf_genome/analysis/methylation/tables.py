@@ -110,7 +110,7 @@ def _density(comparison: Comparison) -> Iterator[Row]:
 def _coverage(comparison: Comparison) -> Iterator[Row]:
     for source, histogram in comparison.coverage.items():
         reaching = histogram[::-1].cumsum()[::-1]
-        last = min(np.count_nonzero(reaching > RAREST_COVERAGE * reaching[1]), len(reaching) - 1)
+        last = min(int((reaching > RAREST_COVERAGE * reaching[1]).sum()), len(reaching) - 1)
         points = np.arange(last + 1) if last <= COVERAGE_POINTS else np.geomspace(1, last, COVERAGE_POINTS)
         for coverage in np.unique(np.append(0, points.round()).astype(int)).tolist():
             sites = int(reaching[coverage])

@@ -74,7 +74,7 @@ class WindowSites:
 
     def gc_bases(self) -> np.ndarray:
         """The number of G and C in each site's tile. Tiles start at multiples of GC_TILE, as UCSC's do."""
-        tiles = self.position // GC_TILE * GC_TILE - self.start + _MARGIN
+        tiles: np.ndarray = self.position // GC_TILE * GC_TILE - self.start + _MARGIN
         bases = (self._bases[tiles + offset] for offset in range(GC_TILE))
         return np.sum([(base == ord("C")) | (base == ord("G")) for base in bases], axis=0)
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -45,8 +46,9 @@ def _draw(called: CalledSignal) -> Figure:
     across = axes.get_xaxis_transform()
     axes.vlines(places[1:] - 0.5, 0, 1, transform=across, color="#e8e8e8", linewidth=0.8, zorder=0)
     axes.axvspan(called.read_pos - 0.5, called.read_pos + 0.5, color="#ffe9b8", zorder=0)
+    centred: dict[str, Any] = {"transform": across, "ha": "center"}
     for row in rows:
-        colour, centred = BASE_COLOURS.get(row["base"], GREY), {"transform": across, "ha": "center"}
+        colour = BASE_COLOURS.get(row["base"], GREY)
         axes.text(row["read_pos"], 1.02, row["base"], color=colour, weight="bold", size=11, **centred)
         if row["probability"] is not None:
             axes.text(row["read_pos"], 1.09, f"{row['probability']:.2f}", size=8, **centred)
