@@ -62,8 +62,8 @@ def _draw(locus: Locus) -> Figure:
             np.histogram(positions, edges, weights=weights)[0]
             for weights in (counts, [own.methylated[at] for at in own.calls], counts * (positions + 1.0))
         )
-        colour, used = "#888888" if group.is_unphased else COLOURS[index % len(COLOURS)], calls > 0
-        points = places[used] / calls[used], methylated[used] / calls[used]
+        colour = "#888888" if group.is_unphased else COLOURS[index % len(COLOURS)]
+        points = np.stack([places, methylated]) / np.where(calls, calls, np.nan)  # An empty bin is a gap.
         [drawn[str(group)]] = top.plot(*points, marker=".", color=colour)
         dots = _draw_reads(axes, own)
         count = f"{len(own.shown)} of {own.reads:,}" if len(own.shown) < own.reads else f"{own.reads:,}"
