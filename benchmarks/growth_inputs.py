@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pysam
 import torch
 from transformers import BertConfig, BertForMaskedLM
 
@@ -33,6 +34,9 @@ def write_inputs(folder: Path, scale: int) -> None:
         for read in read_records(folder / "few/truth.bam")
     )
     (folder / "few/truth.fa").write_text("".join(reads))
+    _write_phased(folder / "many/truth.bam", folder / "many/phased.bam")
+    starts = range(0, len(genomes["many"]), 10_000)
+    (folder / "regions.bed").write_text("".join(f"many\t{at}\t{at + 2000}\n" for at in starts))
     levels = np.ndenumerate(Profile.load().levels.levels)
     (folder / "levels.tsv").write_text(
         "".join(f"{decode(np.uint8(kmer))}\t{level}\n" for kmer, level in levels)
@@ -41,6 +45,14 @@ def write_inputs(folder: Path, scale: int) -> None:
     _write_rows(folder / "short.csv", genomes["long"], 300 * scale, 20)
     _write_variants(folder / "variants.vcf", genomes["many"], 100 * scale)
     _write_bert(folder / "bert", layers=scale)
+
+
+def _write_phased(source: Path, path: Path) -> None:
+    with pysam.AlignmentFile(source) as records, pysam.AlignmentFile(path, "wb", template=records) as bam:
+        for number, record in enumerate(records):
+            record.set_tag("HP", 1 + number % 2)
+            bam.write(record)
+    pysam.index(str(path))
 
 
 def _write_truth(path: Path, contig: str, bases: str) -> None:

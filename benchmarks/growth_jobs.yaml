@@ -27,6 +27,12 @@ merge:
 pileup:
   - *many
   - hf-genome pileup many/truth.bam --threads 1 -o {out}/sites.bed
+align:
+  - *many
+  - hf-genome align many/truth.bam --reference many.fa --threads 1 -o {out}/calls.bam
+haplotypes:
+  - *many
+  - hf-genome haplotypes many/phased.bam --regions regions.bed --reference many.fa -o {out}/differences.tsv
 evaluate basecalls: [*many, hf-genome evaluate basecalls many/truth.bam --reference many.fa --threads 1]
 evaluate consensus: [*few, hf-genome evaluate consensus basecall/calls.bam --reference few.fa --threads 1]
 evaluate methylation:
