@@ -8,6 +8,7 @@ import torch
 from hypothesis import settings
 
 from benchmarks.bonito_release import fetch_release
+from hf_genome.kernels.precision import best_precision
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -26,6 +27,12 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+    if item.get_closest_marker("needs_16_bits") and not _has_16_bits():
+        pytest.skip("takes minutes without 16-bit hardware")
+
+
+def _has_16_bits():
+    return best_precision(torch.device("cuda" if torch.cuda.is_available() else "cpu")) != "float32"
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ span_bases: 2
 distal_weight: 0.5
 learning_rate: 0.0025
 warmup_steps: 100
-max_steps: 18000
+max_steps: 10000
 logging_steps: 500
 eval_strategy: steps
-eval_steps: 3000
+eval_steps: 2500
 max_eval_samples: 256
 save_steps: 1000

@@ -10,7 +10,6 @@ from safetensors.torch import load_file, save_file
 from transformers import pipeline
 
 from benchmarks.inputs import simulated_signal, write_pod5
-from hf_genome.inference.runtime import Runtime
 from hf_genome.io.sequences import read_sequences
 
 
@@ -18,10 +17,7 @@ def sequences(path):
     return {record.name: record.sequence for record in read_sequences(path)}
 
 
-@pytest.mark.skipif(
-    Runtime.choose().precision == "float32",
-    reason="takes many minutes in float32, whose calls are compared with Bonito's own instead",
-)
+@pytest.mark.needs_16_bits
 @pytest.mark.parametrize(("version", "identity"), [("0.2.3", 0.954), ("0.1.5", 0.950)])
 def test_accuracy_on_real_reads_with_default_settings(command, shared, bonito, tmp_path, version, identity):
     folder, calls = shared / "data/nanopore/r9_lambda", tmp_path / "calls.bam"

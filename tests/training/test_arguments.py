@@ -35,9 +35,10 @@ def test_every_config_parses_and_builds_its_model(path):
     if path.stem.startswith("fit"):
         assert parse_arguments([fit_simulator.FitArguments], [str(path)])[0].reads == settings["reads"]
         return
-    if path.stem == "dnabert-base":
+    if path.stem.startswith("dnabert"):
         (arguments,) = parse_arguments(pretrain_dnabert.ARGUMENTS, [str(path)])
-        assert (arguments.preset, arguments.config, arguments.optimizer) == ("base", None, "adamw")
+        optimizer = {"base": "adamw", "small": "muon"}[arguments.preset]
+        assert (f"dnabert-{arguments.preset}", arguments.optimizer) == (path.stem, optimizer)
         return
     recipe, model_class = distill_rockfish if "teacher" in settings else train_rockfish, RockfishModel
     if path.stem.startswith("palamut"):
