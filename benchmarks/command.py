@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 _MEASURING = """import resource, subprocess, sys
 code, usage = subprocess.call(sys.argv[1:]), resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr)
+print(f"\\n{usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}", file=sys.stderr)
 sys.exit(code)"""
 
 
@@ -43,7 +43,9 @@ def run_python(*arguments: object, **options: object) -> Process:
     result = subprocess.run(line, stderr=subprocess.PIPE, text=True, **options)
     errors, _, usage = result.stderr.rstrip().rpartition("\n")
     seconds, peak = map(float, usage.split())
-    return Process(result.returncode, errors, seconds, peak / (1e6 if sys.platform == "darwin" else 1e3))
+    return Process(
+        result.returncode, errors.rstrip(), seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    )
 
 
 def cost(*arguments: object, **options: object) -> Process:

@@ -1,6 +1,5 @@
 """The entry point: lists the commands, and turns expected failures into short messages."""
 
-import atexit
 import gc
 import logging
 import os
@@ -84,9 +83,8 @@ def describe(
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    # torch and transformers make a million objects, which each full collection and the exit would search.
+    # torch and transformers make a million objects, which each full collection would search.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     # As an exception, a scheduler's SIGTERM clears up, and keeps what --resume can use.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
