@@ -3,7 +3,7 @@
 python -m benchmarks.growth FOLDER [JOB ...]
 
 Each job is a new process with one thread, so start-up counts. FOLDER keeps the inputs, and the results that
-later jobs read, so after one whole run any job can be named alone.
+later jobs read, so after one whole run any job can be named alone. Numba compiles on first use: run it twice.
 """
 
 import argparse

@@ -14,7 +14,7 @@ from hf_genome.io.alignments import read_records
 from hf_genome.models.dnabert.tokenization import kmer_tokenizer
 
 GENOMES = {"few": 20_000, "many": 200_000, "long": 2_000_000}
-COVERAGES = {"few": 3, "many": 10}
+LIBRARIES = {"few": (3, 2000), "many": (10, 4000)}  # Coverage, and mean length.
 MOTIF = "TGACGCAT"
 
 
@@ -25,8 +25,8 @@ def write_inputs(folder: Path, scale: int) -> None:
     }
     for name, bases in genomes.items():
         (folder / f"{name}.fa").write_text(f">{name}\n{bases}\n")
-    for name, coverage in COVERAGES.items():
-        words = "simulate", f"{name}.fa", "-o", name, "--coverage", coverage, "--read-length", 4000
+    for name, (coverage, length) in LIBRARIES.items():
+        words = "simulate", f"{name}.fa", "-o", name, "--coverage", coverage, "--read-length", length
         cost("-m", "hf_genome", *words, cwd=folder)
         _write_truth(folder / f"{name}.cov", name, genomes[name])
     reads = (

@@ -53,7 +53,7 @@ prepare chunks:
   - hf-genome prepare chunks many/reads.pod5 --bam many/truth.bam -o {out}/data
 prepare windows:
   - *few
-  - hf-genome prepare windows few/reads.pod5 --bam basecall/calls.bam --reference few.fa --labels few.cov
+  - hf-genome prepare windows few/reads.pod5 --bam basecall/calls.bam --reference few.fa --labels few.cov --min-coverage 20
     --model rockfish-tiny -o {out}/data
 lm build:
   - 2 Mb

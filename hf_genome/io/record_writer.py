@@ -12,6 +12,7 @@ from hf_genome.io.alignments import header_text
 from hf_genome.io.output import atomic_file, closing_output, is_stream, naming_write_errors, text_writer
 
 COMPRESSION_THREADS = 5  # One thread compresses move tables more slowly than a GPU can make them.
+DRAFT_LEVEL, FINAL_LEVEL = 1, 4  # On move tables, the usual 6 takes three times as long as 4 to save 4%.
 
 RecordWriter = Callable[[pysam.AlignedSegment], None]
 
@@ -45,7 +46,7 @@ def record_writer(
                     os.write(stream.fileno(), bytes(65536))  # htslib loses the cause, so provoke it again.
                     raise
 
-        level = ["level=1"] if is_draft else []
+        level = [f"level={DRAFT_LEVEL if is_draft else FINAL_LEVEL}"]
         bam = pysam.AlignmentFile(
             stream, "wb", header=header, threads=COMPRESSION_THREADS, format_options=level
         )

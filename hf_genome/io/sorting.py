@@ -10,6 +10,7 @@ import pysam
 from hf_genome.errors import OutputError
 from hf_genome.io.alignments import open_alignments, read_records
 from hf_genome.io.output import naming_write_errors
+from hf_genome.io.record_writer import DRAFT_LEVEL, FINAL_LEVEL
 
 MEGABYTES_PER_THREAD = 64
 LONGEST_BAI_CONTIG = 2**29 - 1
@@ -23,7 +24,7 @@ def sorted_copy(path: Path, threads: int) -> Iterator[Path]:
     with scratch as folder:
         copy = Path(folder) / "sorted.bam"
         try:
-            _sort(path, str(copy), Path(folder), threads, "-l", "1")
+            _sort(path, str(copy), Path(folder), threads, "-l", str(DRAFT_LEVEL))
         except pysam.SamtoolsError as error:
             for _ in read_records(path, threads):  # If the input is at fault, this says how.
                 pass
@@ -41,7 +42,7 @@ def sort_and_index(bam: Path, target: Path, threads: int) -> Path:
     index = target.with_name(f"{target.name}.{'bai' if fits_bai else 'csi'}")
     both = f"{target.absolute()}##idx##{index.absolute()}"
     try:
-        _sort(bam, both, bam.parent, threads, "--write-index", "--no-PG")
+        _sort(bam, both, bam.parent, threads, "-l", str(FINAL_LEVEL), "--write-index", "--no-PG")
     except pysam.SamtoolsError as error:
         raise OutputError(
             f"{target}: cannot be written. Sorting needs free space of about three times the BAM's size."
