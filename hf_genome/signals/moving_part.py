@@ -6,6 +6,8 @@ Plain loops stand in for masks and `np.quantile`, which take Numba several secon
 import numba
 import numpy as np
 
+from hf_genome.signals.statistics import at_rank
+
 WINDOW, MOST_WINDOWS = 100, 2000
 LOUDEST_STALL = 4.0  # Picoamperes. A window of moving DNA deviates by about three times as much.
 FEWEST_MOVING = 10  # Windows. Fewer may be a stall's spikes.
@@ -65,6 +67,6 @@ def _mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
 
 @numba.njit(cache=True, nogil=True)
 def _quantile(values: np.ndarray, share: float) -> float:
-    ordered, place = np.sort(values), share * (len(values) - 1)
-    below, above = ordered[int(place)], ordered[min(int(place) + 1, len(values) - 1)]
+    own, place = values.copy(), share * (len(values) - 1)
+    below, above = at_rank(own, int(place)), at_rank(own, min(int(place) + 1, len(values) - 1))
     return below + (above - below) * (place % 1)

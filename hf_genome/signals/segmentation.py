@@ -52,9 +52,13 @@ def guided_starts(signal: np.ndarray, levels: np.ndarray, rough_starts: np.ndarr
         _advance(signal[time], levels, low, entry, -_NEVER, states, leaving, costs, moves, time)
         lows[time] = low
         if time % 1024 == 0:  # Keeps float32 precise over a long read.
-            lowest = costs.min()
-            states[:, low : low + width] -= lowest
-            leaving[low + 1 : low + width + 1] -= lowest
+            lowest = costs[0]
+            for cost in costs:
+                lowest = min(lowest, cost)
+            for place in range(low, low + width):  # Subtracting from slices takes seconds to compile.
+                leaving[place + 1] -= lowest
+                for state in range(len(states)):
+                    states[state, place] -= lowest
     return _trace_back(moves, lows, samples - 1, bases)
 
 

@@ -28,7 +28,7 @@ def median_and_deviation(signal: np.ndarray, noisiest_only: bool) -> tuple[float
         mean, variance = _moments(signal)
     spread = np.sqrt(variance)  # A median is within one standard deviation of the mean.
     median = _median(signal, mean - spread, mean + spread)
-    return float(median), float(_median(np.abs(signal - median), 0, 2 * spread))
+    return float(median), float(_median(np.abs(signal - median), 0.0, 2 * spread))
 
 
 @_compiled
@@ -61,7 +61,7 @@ def _moments(values: np.ndarray) -> tuple[float, float]:
 
 @_compiled
 def _median(values: np.ndarray, low: float, high: float) -> np.float32:
-    """Exact for any range, and fast if the median lies in it: only the middle buckets' values are sorted."""
+    """Exact for any range, and fast if the median lies in it: only the middle buckets' values are ranked."""
     per_unit = np.float32(BUCKETS / max(high - low, 1e-20))
     buckets = np.empty(len(values), np.uint16)
     for index in range(len(values)):
@@ -71,14 +71,34 @@ def _median(values: np.ndarray, low: float, high: float) -> np.float32:
     for index in range(len(values)):
         counts[buckets[index]] += 1
 
-    lower_rank, upper_rank, ends = (len(values) - 1) // 2, len(values) // 2, np.cumsum(counts)
-    first, last = np.searchsorted(ends, lower_rank + 1), np.searchsorted(ends, upper_rank + 1)
-    below = ends[first] - counts[first]
-    middle, taken = np.empty(ends[last] - below + 1, np.float32), 0
+    lower_rank, upper_rank = (len(values) - 1) // 2, len(values) // 2
+    first = last = below = through = 0
+    for bucket in range(BUCKETS):
+        if through <= lower_rank:
+            first, below = bucket, through
+        if through <= upper_rank:
+            last, through = bucket, through + counts[bucket]
+    middle, taken = np.empty(through - below + 1, np.float32), 0
     for index in range(len(values)):
         middle[taken] = values[index]
         taken += int(np.uint64(buckets[index] - first) <= np.uint64(last - first))
     middle = middle[:taken]
-    if middle.min() < middle.max():  # Digitised current rarely has two values in a bucket.
-        middle.sort()
-    return (middle[lower_rank - below] + middle[upper_rank - below]) / np.float32(2)
+    return (at_rank(middle, lower_rank - below) + at_rank(middle, upper_rank - below)) / np.float32(2)
+
+
+@_compiled
+def at_rank(values: np.ndarray, rank: int) -> float:
+    """Hoare's selection, which reorders `values`. Numba's own sort takes seconds to compile."""
+    low, high = 0, len(values) - 1
+    while low < high:
+        pivot, left, right = values[rank], low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while pivot < values[right]:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left, right = left + 1, right - 1
+        low, high = left if right < rank else low, right if rank < left else high
+    return values[rank]

@@ -50,7 +50,8 @@ def decode_spans(
     for start, kept, stop in spans:
         frames = probabilities[start:stop]
         bases = _greedy(frames) if search.width == 1 else _search(frames, search, model)
-        emitted[kept:stop] = bases[kept - start :]
+        for frame in range(kept, stop):  # Assigning a slice takes seconds to compile.
+            emitted[frame] = bases[frame - start]
         _rate(probabilities[kept:stop], emitted[kept:stop], confidence[kept:stop])
     return emitted, confidence
 
