@@ -15,13 +15,14 @@ from benchmarks.table import machine
 def main(arguments, output):
     def seconds(*options):
         start, reads = time.perf_counter(), arguments.shared / "data/nanopore/r9_lambda"
-        command("basecall", reads, "--model", arguments.model, "-o", output, *options)
+        own = "--model", arguments.model, "--max-reads", str(arguments.max_reads), "-o", output
+        command("basecall", reads, *own, *options)
         return time.perf_counter() - start
 
     ngram, gru = unrelated_models(arguments)
     choices = {"12-gram": ngram, "run model": "run", "GRU of 128 units": gru}
     for name in choices.values() if arguments.warm_up else ():
-        seconds("--lm", name, "--max-reads", "8")
+        seconds("--lm", name, "--max-reads", "1")
     plain = seconds()
     print(f"{machine()}\nno model: {plain:.1f} s")
     for label, name in choices.items():
@@ -30,6 +31,7 @@ def main(arguments, output):
 
 if __name__ == "__main__":
     own = parser(__doc__)
+    own.add_argument("--max-reads", type=int, default=50)
     own.add_argument("--no-warm-up", dest="warm_up", action="store_false", help="the kernels are compiled")
     with tempfile.TemporaryDirectory() as folder:
         main(own.parse_args(), Path(folder, "calls.fastq"))

@@ -19,6 +19,7 @@ STRONGER_WEIGHTS = {
     "(`pip download --no-deps ont-bonito==0.2.3`, then `hf-genome convert`)",
     "rockfish": "the Rockfish authors' weights, for Guppy's basecalls "
     "(https://zenodo.org/records/10867175, then `hf-genome convert`)",
+    "dnabert": "the DNABERT authors' weights (`hf download zhihan1996/DNA_bert_6`, then `hf-genome convert`)",
 }
 
 
