@@ -15,13 +15,11 @@ from hf_genome.data.tasks import (
     UNLABELLED,
     Task,
     as_flag,
-    as_number,
     base_parts,
-    class_name,
     list_parts,
 )
 from hf_genome.errors import InputError
-from hf_genome.io.tables import list_columns, plain_name, shortened
+from hf_genome.io.tables import as_number, class_name, list_columns, plain_name, shortened
 
 FEW_VALUES, MANY_VALUES = 5, 50  # Of whole numbers. So few in a row are classes, and so many are counts.
 RAREST_ROWS = 5  # Counts have a tail of values that are rarer than this, and numbered classes seldom do.
@@ -29,7 +27,7 @@ WORD_LETTERS = 20
 SAMPLED_ROWS = 200
 
 _NEGATIVE = re.compile(
-    r"neg|non|not?\b|no_|false|control|ctrl|background|unbound|inactive|absent", re.IGNORECASE
+    r"neg|non|not?(\b|_)|false|control|ctrl|background|unbound|inactive|absent", re.IGNORECASE
 )
 _COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,}|([.\s]\d{3})+,\d+)")

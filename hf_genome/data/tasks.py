@@ -1,8 +1,6 @@
 """What a model is to predict, and how label cells become its targets."""
 
 import dataclasses
-import functools
-import math
 import re
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -11,7 +9,7 @@ import numpy as np
 
 from hf_genome.data.labelled import TextRows
 from hf_genome.errors import InputError
-from hf_genome.io.tables import list_columns, shortened
+from hf_genome.io.tables import as_number, class_name, list_columns, shortened
 
 BINARY, MULTI_CLASS, MULTI_LABEL = "binary", "multi-class", "multi-label"
 REGRESSION, PER_BASE = "regression", "per-base"
@@ -22,22 +20,6 @@ MISSING = {"", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"}
 FLAGS = {"0": 0.0, "1": 1.0, "false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 
 Value = TypeVar("Value")
-
-
-def as_number(text: str) -> float | None:
-    try:
-        value = float(text.replace("\N{MINUS SIGN}", "-").replace("_", " "))
-    except ValueError:
-        return None
-    return value if math.isfinite(value) else None
-
-
-@functools.lru_cache(maxsize=4096)
-def class_name(text: str) -> str:
-    """1.0 is 1, and a spreadsheet's TRUE is Python's True."""
-    if (value := as_number(text)) is not None:
-        return f"{value:.15g}"
-    return text.capitalize() if text.lower() in ("true", "false") else text
 
 
 def as_flag(text: str) -> float | None:

@@ -23,6 +23,7 @@ from hf_genome.io.motif_files import write_motifs, write_per_base
 from hf_genome.io.results_folder import ResultsFolder
 from hf_genome.io.score_tables import REGRESSION, SINGLE_LABEL
 from hf_genome.io.sequence_tables import SequenceRow, read_rows
+from hf_genome.io.tables import class_name
 
 if TYPE_CHECKING:
     from hf_genome.inference.attribution import Explainer
@@ -147,14 +148,14 @@ def _positives(
     scorer = explainer.scorer
     names = scorer.classes if scorer.problem_type == SINGLE_LABEL else []
     classes: dict[tuple[str, ...], str] = {
-        (own,): name for name in names for own in (name, name.removeprefix("LABEL_"))
+        (class_name(own),): name for name in names for own in (name, name.removeprefix("LABEL_"))
     }
     head = list(itertools.islice(source.rows, GROUP_ROWS))
-    is_labelled = all(tuple(row.labels.values()) in classes for row in head)
+    is_labelled = all(_labels(row) in classes for row in head)
     for row in itertools.chain(head, source.rows):
         where = f"{source.path}: line {row.line} ({row.id})"
         scorer.check_length(row.sequence, where)
-        if is_labelled and classes.get(tuple(row.labels.values())) != explainer.label:
+        if is_labelled and classes.get(_labels(row)) != explainer.label:
             controls.draw(row)
         elif len(row.sequence) > most_bases:
             raise InputError(
@@ -163,6 +164,11 @@ def _positives(
             )
         else:
             yield row
+
+
+def _labels(row: SequenceRow) -> tuple[str, ...]:
+    """As fine-tuning names its classes."""
+    return tuple(map(class_name, row.labels.values()))
 
 
 def _warn_of_length(rows: list[SequenceRow], explainer: "Explainer") -> None:

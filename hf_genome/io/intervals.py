@@ -18,6 +18,7 @@ COLUMN_NAMES = {
     "name": ("name", "id"),
     "strand": ("strand",),
     "summit": ("peak", "summit"),
+    "width": ("width", "length"),
 }
 
 # R writes 100000 as 1e+05. A spreadsheet's 3.21E+07 has lost digits, so it is not taken.
@@ -128,6 +129,8 @@ class IntervalTable:
         if start is None or stop is None:
             role, cell = ("start", own["start"]) if start is None else ("end", own["stop"])
             raise InputError(f"{where} has {shortened(cell)} for its {role}. Write the position in full.")
+        if start > 0 and parse_position(own["width"]) == stop - start + 1:
+            start -= 1  # R's GRanges and MACS's tables count from 1, and include the end.
         if not 0 <= start < stop:
             raise InputError(
                 f"{where} runs from {start:,} to {stop:,} on {own['contig']}. A start must be 0 or more, "

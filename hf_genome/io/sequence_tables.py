@@ -35,6 +35,7 @@ _NOT_LABELS = {"split", "fold", "index", "idx", "length", "unnamed0", "descripti
 )
 
 LONG_CELL = 20  # No heading or name is so long a run of capitals, or of bases.
+WORD_CELL = 8  # A shorter word, such as GATA1, can be mostly bases by chance.
 # Protein counts, so that it is refused rather than passed over as a title.
 _LIKE_SEQUENCE = re.compile(
     rf"(?i:[ACGTUN][ACGTUN ]{{3,}}|(?=.*?[ACGT]{{12}})[A-Z]+)|[A-Z*-]{{{LONG_CELL},}}"
@@ -223,22 +224,30 @@ def _layout_from_bases(text: Text, columns: Columns) -> tuple[Layout, list[str],
         separator = max(fitting, key=lambda mark: (mark != SPACES, line.count(mark)))
         cells = splits[separator]
         sizes = [len(cell) * bool(_LIKE_SEQUENCE.fullmatch(cell)) for cell in cells]
-        above = split_line(text.head[place - 1][1], separator) if place else []
-        layout = Layout(separator, above if len(above) >= max(len(cells), 2) else [], place)
+        longest, top = sizes.index(max(sizes)), place
+        while top and _is_mostly_bases(text.head[top - 1][1], separator, longest):
+            top -= 1
+        above = split_line(text.head[top - 1][1], separator) if top else []
+        layout = Layout(separator, above if len(above) >= max(len(cells), 2) else [], top)
         headings = layout.headings or [str(number + 1) for number in range(len(cells))]
         if columns.sequence:
             return layout, headings, columns.find_sequence(headings, text.path)
-        longest = sizes.index(max(sizes))
         if sum(size >= LONG_CELL for size in sizes) > 1:
             raise InputError(f"{text.path}: several columns hold sequences. Head one `sequence`.")
         if layout.headings and (not above[longest] or any(map(str.isdigit, above))):
             # What stands above is a row whose sequence is faulty, which must not pass for a header.
-            return Layout(separator, [], place - 1), [str(at + 1) for at in range(len(above))], longest
+            return Layout(separator, [], top - 1), [str(at + 1) for at in range(len(above))], longest
         return layout, headings, longest
     if not text.head:
         raise InputError(f"{text.path}: is empty.")
     first = (split_line(text.head[0][1], separator) for separator in SEPARATORS)
     raise _no_sequences(text.path, max(first, key=len))
+
+
+def _is_mostly_bases(line: str, separator: str, column: int) -> bool:
+    """A sequence with an IUPAC code or a stray character must not pass for a title or a header."""
+    cell = "".join(split_line(line, separator)[column : column + 1]).upper()
+    return line[0] != "#" and len(cell) >= WORD_CELL and sum(map(cell.count, "ACGTN")) >= 0.8 * len(cell)
 
 
 def _no_sequences(source: object, headings: Sequence[str]) -> InputError:

@@ -1,7 +1,9 @@
 """Tables as people and spreadsheets save them: any separator, quotes, blank rows and a title on top."""
 
 import csv
+import functools
 import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -83,6 +85,22 @@ def split_line(line: str, separator: str) -> list[str]:
 def plain_name(heading: str) -> str:
     """Without case, spaces and punctuation, which vary with who typed it."""
     return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def as_number(text: str) -> float | None:
+    try:
+        value = float(text.replace("\N{MINUS SIGN}", "-").replace("_", " "))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+@functools.lru_cache(maxsize=4096)
+def class_name(text: str) -> str:
+    """1.0 is 1, and a spreadsheet's TRUE is Python's True."""
+    if (value := as_number(text)) is not None:
+        return f"{value:.15g}"
+    return text.capitalize() if text.lower() in ("true", "false") else text
 
 
 def find_column(headings: Sequence[str], names: Iterable[str]) -> int | None:

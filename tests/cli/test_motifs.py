@@ -144,6 +144,17 @@ def test_peaks_are_whole_or_cut_around_their_summits(command, three_classes, tmp
     assert len(np.load(tmp_path / "whole/per_base.npz")["bases"]) == 60 and "--peak-bases 20" in caplog.text
 
 
+def test_labels_are_read_as_fine_tuning_reads_them(command, tmp_path):
+    model = saved(
+        tiny_dnabert(DnaBertForSequenceClassification, id2label={0: "False", 1: "True"}), tmp_path / "m"
+    )
+    (rows := tmp_path / "rows.csv").write_text("sequence,label\nACGTTGCATGCA,TRUE\nGGCATTACAGGA,FALSE\n")
+    assert (
+        "1 sequences in; explained True"
+        in command("motifs", rows, "--model", model, "-o", tmp_path / "out").err
+    )
+
+
 def test_mistakes_are_named_and_leave_nothing(refused, three_classes, tmp_path):
     masked = saved(tiny_dnabert(DnaBertForMaskedLM), tmp_path / "masked")
     source, out = fasta(tmp_path / "in.fa", [random_dna(40), "AC"]), tmp_path / "out"

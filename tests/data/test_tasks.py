@@ -21,6 +21,7 @@ def rows(*cells, bases=8, **columns):
         (rows("1", "-1"), None, "binary", ["-1", "1"], [1, 0]),
         (rows("TRUE", "False", "true"), None, "binary", ["False", "True"], [1, 0, 1]),
         (rows("enhancer", "negative"), None, "binary", ["negative", "enhancer"], [1, 0]),
+        (rows("bound", "not_bound"), None, "binary", ["not_bound", "bound"], [1, 0]),
         (rows("2", "1", "3"), None, "multi-class", ["1", "2", "3"], [1, 0, 2]),
         (
             rows(*[str(n) for n in range(12)] * 2),

@@ -172,3 +172,19 @@ def test_real_peaks(shared):
     assert [next(rows)[1:3] for _ in lines] == expected
     with pytest.raises(InputError, match=r"line 77 .* past the end of chr22"):  # The FASTA is a slice.
         next(rows)
+
+
+@pytest.mark.parametrize(("top", "label"), [("", ""), ("GATA1\n", ""), ("", ",up"), ("site,state\n", ",up")])
+def test_an_odd_first_sequence_is_not_taken_for_a_title(written, top, label):
+    path = written(f"{top}ACGTACRTACGT{label}\nGGCCAA{label}\n")
+    assert contents(path) == [("1", "ACGTACRTACGT"), ("2", "GGCCAA")]
+    with pytest.raises(InputError, match=f"line {1 + bool(top)} is not DNA"):
+        contents(written(f"{top}acgtac-tacgt{label}\nGGCCAA{label}\n"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "span"), [("11,20,10", (10, 20)), ("10,20,10", (10, 20)), ("1,1,1", (0, 1))]
+)
+def test_a_width_shows_that_starts_count_from_one(written, cells, span):
+    [interval] = read_intervals(written(f"seqnames,start,end,width,strand\nchr1,{cells},*\n"), LENGTHS)
+    assert (interval.start, interval.stop) == span
