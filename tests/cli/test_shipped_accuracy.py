@@ -20,7 +20,9 @@ def test_bases_and_false_positives_on_lambda(command, shared, tmp_path):
         assert 0 < false_positive_rate(read_table(table)) < limit
 
 
-@pytest.mark.parametrize("model", [pytest.param("rockfish-small", marks=pytest.mark.needs_16_bits), "rockfish-tiny"])
+@pytest.mark.parametrize(
+    "model", [pytest.param("rockfish-small", marks=pytest.mark.needs_16_bits), "rockfish-tiny"]
+)
 def test_agreement_with_deepmod2_on_guppys_moves(command, shared, tmp_path, model):
     reads, table = shared / "data/nanopore/r9_human_moves", tmp_path / "calls.tsv"
     outputs = "-o", tmp_path / "out.bam", "--tsv", table
