@@ -55,8 +55,8 @@ def check_records(records: Iterable[Record], genome: Genome, most_share: float) 
             if len(recent) > most_share * len(head):
                 raise InputError(
                     f"{recent[0][1].message} Over {100 * most_share:g}% of the records around it do not fit "
-                    f"{genome.path}. Give the FASTA that the variants were called on, or to leave such "
-                    "records unscored, raise --max-mismatch-share."
+                    f"{genome.path}. Give the FASTA that the variants were called on. `variants` can "
+                    "leave such records unscored, with a higher --max-mismatch-share."
                 )
 
     for number, (_, mismatch) in enumerate(head):
