@@ -12,7 +12,7 @@ from hf_genome.errors import InputError
 from hf_genome.inference.interrupts import stopping_at_once
 from hf_genome.inference.methylation_job import with_program
 from hf_genome.inference.stages import Stages
-from hf_genome.io.alignments import header_text, open_alignments, optional_tag, records_of
+from hf_genome.io.alignments import all_tags, header_text, open_alignments, optional_tag, records_of
 from hf_genome.io.basecall_writers import aligned_records
 from hf_genome.io.output import refuse_overwriting
 from hf_genome.io.record_writer import record_kind, record_writer
@@ -64,12 +64,11 @@ def _moved(
     # Once a hard clip is gone, nothing would show that calls without MN were made for a longer read.
     if "H" in (read.cigarstring or "") and not read.has_tag("MN"):
         dropped |= MODIFICATION_TAGS
-    tags: list = read.get_tags(with_value_type=True)
-    kept = [tag for tag in tags if tag[0] not in dropped and (tag[0], tag[2]) != ("ts", "A")]
+    kept = [tag for tag in all_tags(read) if tag[0] not in dropped and (tag[0], tag[2]) != ("ts", "A")]
     for record, own in aligned_records(header, *as_sequenced(read), hits):
         record.is_qcfail, record.is_duplicate = read.is_qcfail, read.is_duplicate
         for name, value, kind in *own, *kept:
-            record.set_tag(name, value, None if kind == "B" else kind)
+            record.set_tag(name, value, None if kind in "Bi" else kind)
         if _has_calls(record) and not record.has_tag("MN"):
             record.set_tag("MN", record.query_length, "i")
         yield record

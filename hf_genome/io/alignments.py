@@ -9,6 +9,7 @@ import pysam
 
 from hf_genome.errors import InputError
 
+SAM_COLUMNS = 11
 SAM_FAULTS = (
     "Look for a blank or cut line, a CIGAR of the wrong length, or a missing header (`samtools view -h`)."
 )
@@ -58,6 +59,14 @@ def header_text(header: pysam.AlignmentHeader) -> str:
 def optional_tag(record: pysam.AlignedSegment, *spellings: str) -> Any:
     """The value under the first of these names that the record has, or None."""
     return next((record.get_tag(name) for name in spellings if record.has_tag(name)), None)
+
+
+def all_tags(record: pysam.AlignedSegment) -> Iterator[tuple[str, Any, str]]:
+    """Name, value and SAM type. pysam's `get_tags` loses its place after text that is not ASCII."""
+    for field in record.to_string().split("\t")[SAM_COLUMNS:]:
+        name, kind, text = field.split(":", 2)
+        # A name can come twice, and SAM rounds floats.
+        yield name, int(text) if kind == "i" else record.get_tag(name) if kind in "fB" else text, kind
 
 
 def read_records(path: Path, threads: int = 1) -> Iterator[pysam.AlignedSegment]:

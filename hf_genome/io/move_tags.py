@@ -7,7 +7,7 @@ import numpy as np
 import pysam
 
 from hf_genome.errors import UnusableReadError
-from hf_genome.io.alignments import optional_tag
+from hf_genome.io.alignments import all_tags, optional_tag
 from hf_genome.io.read_groups import header_fields
 from hf_genome.signals.moved_read import DIFFERENT, EQUAL, HARD_CLIP, MATCH, Alignment, MovedRead
 
@@ -85,6 +85,4 @@ def _integer_tag(record: pysam.AlignedSegment, name: str) -> int | None:
     if value is None or isinstance(value, int):
         return value
     # minimap2 has a ts:A of its own, which can stand before the basecaller's ts:i.
-    return next(
-        (other for key, other, *_ in record.get_tags() if key == name and isinstance(other, int)), None
-    )
+    return next((other for key, other, kind in all_tags(record) if (key, kind) == (name, "i")), None)

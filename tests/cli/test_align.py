@@ -40,3 +40,16 @@ def test_an_earlier_alignment_leaves_no_copy_of_a_read_and_no_stale_calls(comman
     )
     [record] = pysam.AlignmentFile(tmp_path / "new.sam")
     assert (record.flag, record.header.references, record.has_tag("ML")) == (512, ("new",), False)
+
+
+def test_tags_of_every_type_survive_after_a_file_name_that_is_not_ascii(command, tmp_path):
+    bases = random_bases(500)
+    tags = ["fn:Z:échantillon.pod5", "ts:i:10", "dx:i:-1", "xi:i:4000000000", "xh:H:1AE3", "xa:A:c"]
+    line = sam_line(bases, "C+m?,0;", [9], "ts:A:+", *tags, "sm:f:93.12345")
+    old = write_modbam(tmp_path / "old.bam", [line])
+    reference = write_genome(tmp_path / "new.fa", {"new": bases})
+    command("align", old, "--reference", reference, "-o", tmp_path / "new.bam")
+    [before], [after] = read_records(old), read_records(tmp_path / "new.bam")
+    assert set(tags) < set(after.to_string().split("\t"))
+    assert after.get_tag("sm") == before.get_tag("sm")
+    assert after.modified_bases == before.modified_bases
