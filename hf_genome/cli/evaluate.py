@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -126,10 +125,11 @@ def _reports_on_calls(
     from hf_genome.analysis.basecall_accuracy import UnmappedError
     from hf_genome.io.reference import Reference
     from hf_genome.io.sequences import read_sequences
+    from hf_genome.io.signal_files.workers import usable_cores
 
     if missing := next((path for calls in call_sets for path in calls if not path.exists()), None):
         raise InputError(f"{missing}: no such file.")
-    threads = threads or os.cpu_count() or 1
+    threads = threads or usable_cores()
     truth = Reference(reference, threads)
     for calls in call_sets:
         try:

@@ -1,7 +1,6 @@
 """`hf-genome evaluate methylation`."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -78,6 +77,7 @@ def methylation(
     from hf_genome.analysis.methylation.comparison import Filters
     from hf_genome.inference.evaluation_input import Annotations, Samples
     from hf_genome.inference.methylation_evaluation import EvaluationOptions, MethylationEvaluation
+    from hf_genome.io.signal_files.workers import usable_cores
 
     samples = Samples(modbams or (), truth, methylated or (), unmethylated or (), name or ())
     annotations = Annotations(genes, islands, repeats, regions or (), tss, peaks or ())
@@ -90,7 +90,7 @@ def methylation(
         [contig.strip() for contig in contigs.split(",")] if contigs else (),
         barcode,
         pool_barcodes,
-        threads or os.cpu_count() or 1,
+        threads or usable_cores(),
     )
     report = MethylationEvaluation(samples, reference, annotations, chosen).run()
     output.write(report, "methylation")

@@ -1,6 +1,5 @@
 """`hf-genome pileup`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -45,8 +44,9 @@ def pileup(
     from hf_genome.cli.reports import made_by, write_report
     from hf_genome.inference.pileup_job import PileupJob, PileupOptions
     from hf_genome.io.output import refuse_overwriting
+    from hf_genome.io.signal_files.workers import usable_cores
 
-    threads = threads or os.cpu_count() or 1
+    threads = threads or usable_cores()
     chosen = PileupOptions(cpg, combine_strands, threshold, percentile, by_haplotype, pool_barcodes, threads)
     refuse_overwriting([output, summary], [modbam, reference])
     report = PileupJob(modbam, output, reference, chosen).run()
