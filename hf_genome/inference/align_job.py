@@ -64,7 +64,7 @@ def _moved(
     # Once a hard clip is gone, nothing would show that calls without MN were made for a longer read.
     if "H" in (read.cigarstring or "") and not read.has_tag("MN"):
         dropped |= MODIFICATION_TAGS
-    kept = [tag for tag in all_tags(read) if tag[0] not in dropped and (tag[0], tag[2]) != ("ts", "A")]
+    kept: list = [tag for tag in all_tags(read) if tag[0] not in dropped and (tag[0], tag[2]) != ("ts", "A")]
     for record, own in aligned_records(header, *as_sequenced(read), hits):
         record.is_qcfail, record.is_duplicate = read.is_qcfail, read.is_duplicate
         for name, value, kind in *own, *kept:
