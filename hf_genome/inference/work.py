@@ -171,10 +171,9 @@ class SavedWork(Work):
 
     def _save(self, writers: contextlib.ExitStack, pieces: Sequence[Path], progress: dict[str, Any]) -> None:
         writers.close()
-        if not self.record.sizes:
-            sizes = [
-                piece.replace(path).stat().st_size for piece, path in zip(pieces, self.paths, strict=True)
-            ]
+        if not self.record.sizes:  # Adding nothing brings them to the disk too.
+            moved = (piece.replace(path) for piece, path in zip(pieces, self.paths, strict=True))
+            sizes = [_extend(path, path.stat().st_size, "", []) for path in moved]
         else:
             drafts = zip(self.paths, self.record.sizes, self._drafts, pieces, strict=True)
             sizes = [_extend(path, size, draft.kind, [piece]) for path, size, draft, piece in drafts]
