@@ -13,16 +13,16 @@ from benchmarks.table import machine
 
 
 def main(arguments, output):
-    def seconds(*options):
+    def seconds(*options, max_reads=arguments.max_reads):
         start, reads = time.perf_counter(), arguments.shared / "data/nanopore/r9_lambda"
-        own = "--model", arguments.model, "--max-reads", str(arguments.max_reads), "-o", output
+        own = "--model", arguments.model, "--max-reads", str(max_reads), "-o", output
         command("basecall", reads, *own, *options)
         return time.perf_counter() - start
 
     ngram, gru = unrelated_models(arguments)
     choices = {"12-gram": ngram, "run model": "run", "GRU of 128 units": gru}
     for name in choices.values() if arguments.warm_up else ():
-        seconds("--lm", name, "--max-reads", "1")
+        seconds("--lm", name, max_reads=1)
     plain = seconds()
     print(f"{machine()}\nno model: {plain:.1f} s")
     for label, name in choices.items():

@@ -8,8 +8,9 @@ from typing import Any
 
 from hf_genome.errors import InputError, UnusableReadError
 from hf_genome.io import move_tags
-from hf_genome.io.alignments import open_alignments, optional_tag, records_of
+from hf_genome.io.alignments import open_alignments, records_of
 from hf_genome.io.genome import Genome
+from hf_genome.io.modification_writer import has_calls
 from hf_genome.io.origin import models_in
 from hf_genome.io.signal_files import SignalFile
 from hf_genome.io.signal_files.index import SignalIndex
@@ -28,7 +29,7 @@ def bam_overview(bam: Path, files: Sequence[SignalFile], reference: Path | None)
                 continue
             bases = record.query_sequence or ""
             counts.update(reads=1, mapped=not record.is_unmapped, bases=len(bases), cpgs=bases.count("CG"))
-            counts.update(calls=optional_tag(record, "MM", "Mm") is not None, phased=record.has_tag("HP"))
+            counts.update(calls=has_calls(record), phased=record.has_tag("HP"))
             if move_tags.not_callable(record):
                 continue
             parent = move_tags.signal_id(record)

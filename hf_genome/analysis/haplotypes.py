@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,6 +17,7 @@ from hf_genome.analysis.locus import Group, LocusRead, region_reads
 from hf_genome.analysis.methylation.calls import CallReader
 from hf_genome.analysis.methylation.contexts import Stretches
 from hf_genome.analysis.pileup.records import NO_BARCODE, RecordCounts
+from hf_genome.dna import encode, find_motif
 from hf_genome.errors import InputError
 from hf_genome.io.alignments import open_alignments
 from hf_genome.io.genome import Genome
@@ -45,8 +45,7 @@ def compare_haplotypes(
     with _indexed(modbam) as alignments:
         for interval in tqdm(intervals, unit=" regions", disable=None, leave=False):
             contig, start, stop = region = Region(interval.contig, interval.start, interval.stop)
-            matches = re.finditer("CG", genome.fetch(contig, start, stop + 1))
-            cpgs = np.array([start + match.start() for match in matches], np.int64)
+            cpgs = start + find_motif(encode(genome.fetch(contig, start, stop + 1)), "CG")
             lost = cpgs[altered.contain(contig, cpgs)]
             place: Row = {"contig": contig, "start": start, "end": stop, "name": interval.name or None}
             sites = {"cpgs": len(cpgs) - len(lost), "variant_cpgs": ",".join(map(str, lost)) or None}

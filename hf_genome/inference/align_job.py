@@ -12,8 +12,9 @@ from hf_genome.errors import InputError
 from hf_genome.inference.interrupts import stopping_at_once
 from hf_genome.inference.methylation_job import with_program
 from hf_genome.inference.stages import Stages
-from hf_genome.io.alignments import all_tags, header_text, open_alignments, optional_tag, records_of
+from hf_genome.io.alignments import all_tags, header_text, open_alignments, records_of
 from hf_genome.io.basecall_writers import aligned_records
+from hf_genome.io.modification_writer import CALL_TAGS, has_calls
 from hf_genome.io.output import refuse_overwriting
 from hf_genome.io.record_writer import record_kind, record_writer
 from hf_genome.io.reference import Hit, Reference
@@ -21,7 +22,6 @@ from hf_genome.io.sequences import as_sequenced
 
 SAM_ALIGNMENT_TAGS = {"NM", "MD", "SA", "AS", "XA", "CG"}
 MINIMAP2_TAGS = {"ms", "nn", "tp", "cm", "s1", "s2", "de", "dv", "rl", "cs", "zd"}
-MODIFICATION_TAGS = {"MM", "ML", "Mm", "Ml"}
 
 
 def align_bam(bam: Path, reference: Path, output: Path | None, threads: int, command: str) -> str:
@@ -41,7 +41,7 @@ def align_bam(bam: Path, reference: Path, output: Path | None, threads: int, com
             for record in _moved(read, hits, header):
                 write(record)
             counts.update(
-                reads=1, mapped=len(hits[:1]), moves=int(record.has_tag("mv")), calls=int(_has_calls(record))
+                reads=1, mapped=len(hits[:1]), moves=int(record.has_tag("mv")), calls=int(has_calls(record))
             )
         if not counts["mapped"]:
             raise InputError(f"{bam}: {UnmappedError(counts['reads'], reference)}")
@@ -63,16 +63,12 @@ def _moved(
     dropped = SAM_ALIGNMENT_TAGS | MINIMAP2_TAGS
     # Once a hard clip is gone, nothing would show that calls without MN were made for a longer read.
     if "H" in (read.cigarstring or "") and not read.has_tag("MN"):
-        dropped |= MODIFICATION_TAGS
+        dropped |= CALL_TAGS
     kept: list = [tag for tag in all_tags(read) if tag[0] not in dropped and (tag[0], tag[2]) != ("ts", "A")]
     for record, own in aligned_records(header, *as_sequenced(read), hits):
         record.is_qcfail, record.is_duplicate = read.is_qcfail, read.is_duplicate
         for name, value, kind in *own, *kept:
             record.set_tag(name, value, None if kind in "Bi" else kind)
-        if _has_calls(record) and not record.has_tag("MN"):
+        if has_calls(record) and not record.has_tag("MN"):
             record.set_tag("MN", record.query_length, "i")
         yield record
-
-
-def _has_calls(record: pysam.AlignedSegment) -> bool:
-    return optional_tag(record, "MM", "Mm") is not None

@@ -171,9 +171,8 @@ class SavedWork(Work):
 
     def _save(self, writers: contextlib.ExitStack, pieces: Sequence[Path], progress: dict[str, Any]) -> None:
         writers.close()
-        if not self.record.sizes:  # Adding nothing brings them to the disk too.
-            moved = (piece.replace(path) for piece, path in zip(pieces, self.paths, strict=True))
-            sizes = [_extend(path, path.stat().st_size, "", []) for path in moved]
+        if not self.record.sizes:
+            sizes = [_sync(piece.replace(path)) for piece, path in zip(pieces, self.paths, strict=True)]
         else:
             drafts = zip(self.paths, self.record.sizes, self._drafts, pieces, strict=True)
             sizes = [_extend(path, size, draft.kind, [piece]) for path, size, draft, piece in drafts]
@@ -190,6 +189,11 @@ def _extend(path: Path, size: int, kind: str, sources: Iterable[Path]) -> int:
         for source in sources:
             append_records(source, kind, stream)
         stream.truncate()
-        stream.flush()
+    return _sync(path)
+
+
+def _sync(path: Path) -> int:
+    """Gives the file's size, once it is on the disk."""
+    with path.open("r+b") as stream:
         os.fsync(stream.fileno())
-        return stream.tell()
+    return path.stat().st_size

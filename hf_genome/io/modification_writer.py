@@ -14,8 +14,13 @@ from hf_genome.io.alignments import optional_tag
 _HEAD = r"([ACGTUN][+-])([A-Za-z]+|\d+)"
 _GROUP = re.compile(_HEAD + r"[.?]?((?:,\d+)*);")
 _MM, _ML = ("MM", "Mm"), ("ML", "Ml")  # Old files use the second spellings.
+CALL_TAGS = {*_MM, *_ML}
 
 Group = tuple[str, bytes]  # Its text in MM, and its values in ML.
+
+
+def has_calls(record: pysam.AlignedSegment) -> bool:
+    return any(map(record.has_tag, _MM))
 
 
 class Modification(NamedTuple):
