@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
+from torch import distributed
 from transformers import HfArgumentParser
 from transformers.hf_argparser import string_to_bool
 
@@ -43,6 +45,11 @@ def run_recipe(main: Callable[..., None], *groups: type, words: Sequence[str] | 
     except (InputError, OutputError) as error:
         # An error from a data-loading worker has that worker's traceback in front of its message.
         sys.exit(f"error: {str(error).rpartition(f'{type(error).__name__}: ')[2].strip()}")
+    if distributed.is_available() and distributed.is_initialized():
+        # The model's wrapper must go first. If it holds the last reference to the group, it waits for gloo's
+        # threads while holding the GIL, and they may be waiting for the GIL.
+        gc.collect()
+        distributed.destroy_process_group()
 
 
 def parse_arguments(groups: Sequence[type], words: Sequence[str], description: str | None = None) -> tuple:

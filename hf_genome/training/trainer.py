@@ -66,9 +66,7 @@ class RecipeTrainer(Trainer):
             metrics |= self.evaluate()
         self.log_metrics("train", metrics)
         self.save_metrics("train", metrics, combined=False)
-        is_first_process = self.is_world_process_zero()
-        self.accelerator.end_training()
-        if self.repo_id and is_first_process:
+        if self.repo_id and self.is_world_process_zero():
             upload(self.args, self.repo_id)
 
     def finish_model(self) -> None:

@@ -45,7 +45,7 @@ def launch(commands, hub, home):
     line += ["--num_processes", "2", "--main_process_ip", "127.0.0.1", "--main_process_port", str(port)]
     line += ["--module", "tests.training.launched", json.dumps(commands)]
     root = Path(__file__).parents[2]
-    result = subprocess.run(line, env=environment, cwd=root, capture_output=True, text=True, timeout=900)
+    result = subprocess.run(line, env=environment, cwd=root, capture_output=True, text=True, timeout=400)
     assert result.returncode == 0, result.stderr
 
 
