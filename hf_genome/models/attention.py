@@ -20,7 +20,7 @@ from hf_genome.kernels.attention import Packing, attention
 from hf_genome.kernels.dropout import drop_out
 
 ATTENTION_IMPLEMENTATION = "hf_genome"
-CPU_TRAINING_IMPLEMENTATION = "hf_genome_eager"
+CPU_TRAINING_IMPLEMENTATION = "hf_genome_cpu_training"
 
 # Arguments that change the result, or that SDPA's adapter must warn about.
 _SDPA_ARGUMENTS = ("position_bias", "softcap", "output_attentions")
@@ -30,7 +30,7 @@ def register_attention() -> None:
     AttentionInterface.register(ATTENTION_IMPLEMENTATION, _attention_forward)
     # Without a mask function of the same name, transformers drops the padding mask.
     AttentionMaskInterface.register(ATTENTION_IMPLEMENTATION, _build_mask)
-    AttentionInterface.register(CPU_TRAINING_IMPLEMENTATION, eager_attention)
+    AttentionInterface.register(CPU_TRAINING_IMPLEMENTATION, _cpu_training_attention)
     AttentionMaskInterface.register(CPU_TRAINING_IMPLEMENTATION, eager_mask)
 
 
@@ -43,12 +43,20 @@ def eager_attention(
     dropout: float,
     **_: Any,
 ) -> tuple[Tensor, Tensor]:
-    """For masks that hide only padding. On the CPU, its backward pass is several times faster than SDPA's."""
+    """For masks that hide only padding."""
     scores = (query * query.shape[-1] ** -0.5) @ key.mT
     if mask is not None:  # The mask may be wider in type, which would make the whole softmax so.
         scores += mask[:, :, :1].clamp_min(torch.finfo(scores.dtype).min / 2).to(scores.dtype)
     weights = drop_out(scores.softmax(-1), dropout)
     return (weights @ value).transpose(1, 2), weights
+
+
+def _cpu_training_attention(
+    module: torch.nn.Module, query: Tensor, *args: Any, dropout: float, **kwargs: Any
+) -> tuple[Tensor, Tensor | None]:
+    """SDPA is the faster in float32, but several times slower in bfloat16 or with dropout."""
+    attend = sdpa_attention_forward if query.dtype == torch.float32 and not dropout else eager_attention
+    return attend(module, query, *args, dropout=dropout, **kwargs)
 
 
 def _build_mask(

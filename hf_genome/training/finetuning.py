@@ -22,7 +22,7 @@ from hf_genome.models.dnabert.tokenization import kmer_tokenizer
 from hf_genome.training.best_weights import BestWeights
 from hf_genome.training.finetuning_arguments import FinetuningArguments
 from hf_genome.training.finetuning_data import Splits
-from hf_genome.training.finetuning_model import add_lora, restore_units
+from hf_genome.training.finetuning_model import add_lora, narrow_last_layer, restore_units
 from hf_genome.training.task_metrics import Tally, metric_names, task_loss
 from hf_genome.training.trainer import RecipeTrainer, numbered_batches
 
@@ -54,6 +54,7 @@ class FinetuningTrainer(RecipeTrainer):
         validation = self._batches_of(sample.sample(arguments.max_eval_samples)) if sample else None
         arguments.plan(model.num_parameters(), len(train), len(validation or ()))
         self._merge_lora = add_lora(model, arguments) if arguments.lora_rank else None
+        self._widen_last_layer = narrow_last_layer(model)
         seed, augmentation = arguments.data_seed, arguments.augmentation(splits.has_no_strand)
         pool = functools.partial(train.pool, arguments.train_batch_size, augmentation, seed)
         tokenizer = kmer_tokenizer(config.kmer_size, config.max_position_embeddings)
@@ -108,6 +109,7 @@ class FinetuningTrainer(RecipeTrainer):
         for prefix, rows in ("eval", self.splits.validation), ("test", self.splits.test):
             if rows:
                 self._score(prefix, rows)
+        self._widen_last_layer()
         restore_units(self.model, self.task)
 
     def save_model(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:

@@ -70,6 +70,14 @@ def add_lora(model: PreTrainedModel, arguments: FinetuningArguments) -> Callable
     return tuner.merge_and_unload
 
 
+def narrow_last_layer(model: PreTrainedModel) -> Callable[[], None]:
+    """Only [CLS] goes on from the last attention, if no other token is read. Returns what undoes that."""
+    if isinstance(model, DnaBertForTokenClassification):
+        return lambda: None
+    after_attention = model.bert.encoder.layer[-1].attention.output
+    return after_attention.register_forward_pre_hook(lambda _, inputs: tuple(x[:, :1] for x in inputs)).remove
+
+
 @torch.no_grad()
 def restore_units(model: PreTrainedModel, task: Task) -> None:
     """A regression learns standardised targets. Afterwards, its head gives the user's own."""

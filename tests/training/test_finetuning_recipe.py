@@ -9,9 +9,10 @@ from sklearn.metrics import log_loss
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
 from benchmarks import gue
-from hf_genome import DnaBertForMaskedLM, DnaBertForPreTraining
+from hf_genome import DnaBertForMaskedLM, DnaBertForPreTraining, DnaBertForSequenceClassification
 from hf_genome.dna import reverse_complement
 from hf_genome.models.dnabert.tiling import tile_starts
+from hf_genome.training.finetuning_model import narrow_last_layer
 from hf_genome.training.launch import parse_arguments
 from recipes import finetune_dnabert as recipe
 from tests.models.dnabert.networks import random_dna, saved, tiny_dnabert
@@ -67,6 +68,19 @@ def test_each_task_is_told_and_learnt(kind, tune, tmp_path, capsys):
         errors = (logits(out, [row[0] for row in rows]) - truth).square().mean(0).sqrt()
         assert (errors < truth.std(0) / 2).all() and config["id2label"] == {"0": "high", "1": "low"}
         assert errors.mean() == pytest.approx(read(out, "test_results")["test_rmse"], rel=1e-3)
+
+
+def test_narrowing_the_last_layer_changes_no_gradient_and_can_be_undone():
+    model, ids = tiny_dnabert(DnaBertForSequenceClassification), torch.arange(5, 45).view(2, 20)
+
+    def gradients():
+        return torch.autograd.grad(model(ids, labels=torch.tensor([0, 1])).loss, list(model.parameters()))
+
+    whole, widen = gradients(), narrow_last_layer(model)
+    torch.testing.assert_close(gradients(), whole)
+    assert model.bert(ids).last_hidden_state.shape[1] == 1
+    widen()
+    assert model.bert(ids).last_hidden_state.shape[1] == 20
 
 
 def test_a_long_sequence_is_the_mean_of_its_tiles(tune, tmp_path):

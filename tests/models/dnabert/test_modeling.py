@@ -49,6 +49,15 @@ def test_padding_changes_nothing(implementation):
     torch.testing.assert_close(model(**BATCH).last_hidden_state[1, :17], alone)
 
 
+def test_cpu_training_in_bfloat16_hides_padding_too():
+    model = tiny_dnabert()
+    alone = model(BATCH.input_ids[1:, :17]).last_hidden_state[0]
+    model.set_attn_implementation(CPU_TRAINING_IMPLEMENTATION)
+    with torch.autocast("cpu", torch.bfloat16):
+        padded = model(**BATCH).last_hidden_state[1, :17]
+    torch.testing.assert_close(padded.float(), alone, rtol=0, atol=0.15)
+
+
 def test_scoring_only_the_masked_tokens_gives_berts_loss():
     model = tiny_dnabert(DnaBertForPreTraining)
     places, labels = torch.tensor([3, 4, 45]), torch.full_like(BATCH.input_ids, -100)
