@@ -20,12 +20,13 @@ from hf_genome.analysis.pileup.records import NO_BARCODE, RecordCounts
 from hf_genome.dna import encode, find_motif
 from hf_genome.errors import InputError
 from hf_genome.io.alignments import open_alignments
+from hf_genome.io.contigs import absent_contig, other_spelling
 from hf_genome.io.genome import Genome
 from hf_genome.io.intervals import read_intervals
 from hf_genome.io.modbam import AlignedModBam
 from hf_genome.io.region import Region, has_current_index
 from hf_genome.io.sorting import sorted_copy
-from hf_genome.io.vcf import Vcf
+from hf_genome.io.vcf import Record, Vcf
 
 logger = logging.getLogger(__name__)
 
@@ -66,11 +67,22 @@ def compare_haplotypes(
 
 def _altered_cpgs(vcf: Path, genome: Genome) -> Iterator[tuple[str, tuple[int, int]]]:
     """For each variant, the positions of the C at which it would change, delete or part a CpG."""
-    for record, mismatch in check_records(Vcf(vcf), genome, MISMATCH_SHARE):
+    for record, mismatch in check_records(_on_genome(vcf, genome), genome, MISMATCH_SHARE):
         for alt in () if mismatch else record.carried_alts():
             if not unscorable(record.ref, alt):
                 start, stop = changed_span(record, alt)
                 yield record.contig, (start - 1, stop)
+
+
+def _on_genome(vcf: Path, genome: Genome) -> Iterator[Record]:
+    """The FASTA may hold only the regions' chromosomes. `1` for `chr1` passes, to be refused by name."""
+    has_any = False
+    for record in Vcf(vcf):
+        if record.contig in genome.lengths or other_spelling(record.contig, genome.lengths):
+            has_any = True
+            yield record
+    if not has_any:
+        raise absent_contig(record.contig, genome.lengths, record.where)
 
 
 @contextlib.contextmanager

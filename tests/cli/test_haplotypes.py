@@ -61,7 +61,10 @@ def test_a_cpg_that_a_variant_alters_is_listed_and_left_out(command, refused, st
     variants = ["3\t.\tG\tA\t9\tPASS\t.\tGT\t0|1", "5\t.\tC\tT\t9\tPASS\t.\tGT\t0|0"]
     variants += ["8\t.\tC\tT\t1\tLowQual\t.\tGT\t0|1", "9\t.\tG\tT,GA\t9\t.\t.\tGT:DP\t0/2:1"]
     variants += ["11\t.\tC\tCT\t9\tPASS\t.\tGT\t1/1"]
-    (vcf := tmp_path / "calls.vcf").write_text(VCF + "".join(f"chr1\t{row}\n" for row in variants))
+    elsewhere = "chr9\t3\t.\tT\tA\t9\tPASS\t.\tGT\t0|1\n"
+    (vcf := tmp_path / "calls.vcf").write_text(
+        VCF + elsewhere + "".join(f"chr1\t{row}\n" for row in variants)
+    )
     command(*start, "--vcf", vcf, "-o", tmp_path / "out.tsv")
     row = read_tsv(tmp_path / "out.tsv")[1]
     assert [row[key] for key in ("cpgs", "variant_cpgs", "difference", "p_value")] == [
@@ -73,6 +76,8 @@ def test_a_cpg_that_a_variant_alters_is_listed_and_left_out(command, refused, st
 
     vcf.write_text(VCF + "chr1\t3\t.\tT\tA\t9\tPASS\t.\tGT\t0|1\n")
     refused("the genome has 'G'", *start, "--vcf", vcf)
+    vcf.write_text(VCF + elsewhere)
+    refused("contig chr9, which the genome lacks", *start, "--vcf", vcf)
     start[3].write_text("chr2\t0\t4\n")
     refused("no read in the regions has both", *start)
 
