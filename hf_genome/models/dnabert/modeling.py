@@ -163,9 +163,16 @@ class DnaBertForMaskedLM(_WithHead, bert.BertForMaskedLM):
     pass
 
 
-class DnaBertForSequenceClassification(_WithHead, bert.BertForSequenceClassification):
+class _Classifier(_WithHead):
+    def __init__(self, config: DnaBertConfig) -> None:
+        super().__init__(config)
+        if config.architectures and type(self).__name__ not in config.architectures:
+            self.config.accuracy = ""  # It was measured with another head.
+
+
+class DnaBertForSequenceClassification(_Classifier, bert.BertForSequenceClassification):
     pass
 
 
-class DnaBertForTokenClassification(_WithHead, bert.BertForTokenClassification):
+class DnaBertForTokenClassification(_Classifier, bert.BertForTokenClassification):
     """A base takes the label of the k-mer that `centre_kmers` names."""

@@ -70,6 +70,16 @@ def test_scoring_only_the_masked_tokens_gives_berts_loss():
         torch.testing.assert_close(model(**BATCH, **asked, next_sentence_label=is_other).loss, stock.loss)
 
 
+def test_a_new_head_does_not_inherit_the_old_ones_accuracy(tmp_path):
+    load = transformers.AutoModelForSequenceClassification.from_pretrained
+    tiny_dnabert(DnaBertForPreTraining, accuracy="1.7 bits").save_pretrained(tmp_path)
+    model = load(tmp_path)
+    assert model.config.accuracy == ""
+    model.config.accuracy = "MCC 0.6"
+    model.save_pretrained(tmp_path)
+    assert load(tmp_path).config.accuracy == "MCC 0.6"
+
+
 def test_the_presets_have_their_sizes():
     with torch.device("meta"):
         base, small = (
