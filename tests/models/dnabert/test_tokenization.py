@@ -30,8 +30,9 @@ def test_the_files_and_the_numpy_encoder_agree_with_plain_python(k):
     for _ in range(100):
         sequence = "".join(chance.choices("ACGTacgt" * 6 + "NnRy_-é", k=chance.randint(k, 40)))
         expected = [2, *plain_ids(sequence, k), 3]
-        spaced = " ".join(sequence[start : start + k] for start in range(len(sequence) - k + 1))
-        for text in sequence, spaced, f"{sequence[:2]}\r\n{sequence[2:]}\n":
+        sizes = [n for n in KMER_SIZES if n <= len(sequence)]
+        spaced = [" ".join(sequence[at : at + n] for at in range(len(sequence) - n + 1)) for n in sizes]
+        for text in sequence, *spaced, f"{sequence[:2]}\r\n{sequence[2:]}\n":
             assert tokenizer.encode(text).ids == expected
         assert input_ids(encode(sequence), k).tolist() == expected
 
