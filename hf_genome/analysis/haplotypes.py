@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +40,9 @@ def compare_haplotypes(
     source, genome = AlignedModBam(modbam), Genome(reference)
     lengths = dict(source.contigs)
     intervals = list(read_intervals(regions, lengths))
-    genome.check_contigs({own.contig: lengths[own.contig] for own in intervals}, modbam)
-    altered = Stretches(() if vcf is None else _altered_cpgs(vcf, genome))
+    wanted = {own.contig: lengths[own.contig] for own in intervals}
+    genome.check_contigs(wanted, modbam)
+    altered = Stretches(() if vcf is None else _altered_cpgs(_on_genome(vcf, genome, wanted), genome))
     reader, counts, rows = CallReader(source, genome), RecordCounts(), list[Row]()
     with _indexed(modbam) as alignments:
         for interval in tqdm(intervals, unit=" regions", disable=None, leave=False):
@@ -65,24 +66,26 @@ def compare_haplotypes(
     return rows
 
 
-def _altered_cpgs(vcf: Path, genome: Genome) -> Iterator[tuple[str, tuple[int, int]]]:
+def _altered_cpgs(records: Iterable[Record], genome: Genome) -> Iterator[tuple[str, tuple[int, int]]]:
     """For each variant, the positions of the C at which it would change, delete or part a CpG."""
-    for record, mismatch in check_records(_on_genome(vcf, genome), genome, MISMATCH_SHARE):
+    for record, mismatch in check_records(records, genome, MISMATCH_SHARE):
         for alt in () if mismatch else record.carried_alts():
             if not unscorable(record.ref, alt):
                 start, stop = changed_span(record, alt)
                 yield record.contig, (start - 1, stop)
 
 
-def _on_genome(vcf: Path, genome: Genome) -> Iterator[Record]:
-    """The FASTA may hold only the regions' chromosomes. `1` for `chr1` passes, to be refused by name."""
-    has_any = False
+def _on_genome(vcf: Path, genome: Genome, wanted: Collection[str]) -> Iterator[Record]:
+    """The FASTA may hold only the `wanted` contigs. If they have no record, the VCF names them otherwise."""
+    stray, has_wanted = None, False
     for record in Vcf(vcf):
+        has_wanted |= record.contig in wanted
         if record.contig in genome.lengths or other_spelling(record.contig, genome.lengths):
-            has_any = True
             yield record
-    if not has_any:
-        raise absent_contig(record.contig, genome.lengths, record.where)
+        else:
+            stray = stray or record
+    if stray and not has_wanted:
+        raise absent_contig(stray.contig, genome.lengths, stray.where)
 
 
 @contextlib.contextmanager

@@ -76,7 +76,8 @@ def test_a_cpg_that_a_variant_alters_is_listed_and_left_out(command, refused, st
 
     vcf.write_text(VCF + "chr1\t3\t.\tT\tA\t9\tPASS\t.\tGT\t0|1\n")
     refused("the genome has 'G'", *start, "--vcf", vcf)
-    vcf.write_text(VCF + elsewhere)
+    start[3].write_text("chr1\t0\t11\n")
+    vcf.write_text(VCF + elsewhere + "chr2\t3\t.\tG\tA\t9\tPASS\t.\tGT\t0|1\n")
     refused("contig chr9, which the genome lacks", *start, "--vcf", vcf)
     start[3].write_text("chr2\t0\t4\n")
     refused("no read in the regions has both", *start)
