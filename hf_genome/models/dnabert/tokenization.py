@@ -20,7 +20,7 @@ def _overlapping(k: int) -> list[normalizers.Normalizer]:
     """
     rules = [(r"[\r\n]", ""), *((base.lower(), base) for base in BASES), (rf"[^{BASES}\s]", "N")]
     # Spaced k-mers of another k are first joined, by dropping what each repeats of the one before.
-    rules += [(rf"\s(?<=\b\S(\S{{{n - 1}}})\s)\1(?=\S\b)", "") for n in KMER_SIZES if n != k]
+    rules += [(rf"\s(?<=\b\S(\S{{{n - 1}}})\s)\s*\1(?=\S\b)", "") for n in KMER_SIZES if n != k]
     rules.append((r"(?<=\S)(?=\S)", "_"))
     rules += [(rf"_(?=[A-Z]{{{n}}}{base})", f"{base}_") for n in range(k - 1) for base in f"{BASES}N"]
     rules += [(rf"_[A-Z]{{1,{k - 1}}}(?![A-Z])", ""), ("_", " ")]  # The last words stay short.

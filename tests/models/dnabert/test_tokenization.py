@@ -32,7 +32,7 @@ def test_the_files_and_the_numpy_encoder_agree_with_plain_python(k):
         expected = [2, *plain_ids(sequence, k), 3]
         sizes = [n for n in KMER_SIZES if n <= len(sequence)]
         spaced = [" ".join(sequence[at : at + n] for at in range(len(sequence) - n + 1)) for n in sizes]
-        for text in sequence, *spaced, f"{sequence[:2]}\r\n{sequence[2:]}\n":
+        for text in sequence, *spaced, spaced[-1].replace(" ", " \t"), f"{sequence[:2]}\r\n{sequence[2:]}\n":
             assert tokenizer.encode(text).ids == expected
         assert input_ids(encode(sequence), k).tolist() == expected
 
