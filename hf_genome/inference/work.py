@@ -96,7 +96,7 @@ class SavedWork(Work):
                 saved.refuse_to_become(self.record, output)
                 self.record = dataclasses.replace(saved, notes=self.record.notes)
                 logger.warning("Resuming after %s reads or records.", f"{saved.done:,}")
-            elif self._journal.exists():
+            elif self._journal.exists():  # Inputs are known only by samples, so going on must be asked for.
                 logger.warning("Discarding an unfinished run, as --resume was not given.")
                 self.give_up()
             is_kept = False
@@ -131,9 +131,8 @@ class SavedWork(Work):
             if not path.exists() or path.stat().st_size < size:
                 raise InputError(f"{path}: is missing or was cut short. Leave out --resume to start afresh.")
         results = iter(results)
-        results = itertools.chain(
-            list(itertools.islice(results, 1)), results
-        )  # The clock starts with the first.
+        first = list(itertools.islice(results, 1))  # The clock starts after it.
+        results = itertools.chain(first, results)
         done, started = self.record.done, time.monotonic()
         saving: Future[None] | None = None
         with ThreadPoolExecutor(1) as saver:

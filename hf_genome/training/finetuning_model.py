@@ -72,7 +72,7 @@ def add_lora(model: PreTrainedModel, arguments: FinetuningArguments) -> Callable
 
 def narrow_last_layer(model: PreTrainedModel) -> Callable[[], None]:
     """Only [CLS] goes on from the last attention, if no other token is read. Returns what undoes that."""
-    if isinstance(model, DnaBertForTokenClassification):
+    if isinstance(model, DnaBertForTokenClassification) or model.config.chunk_size_feed_forward:
         return lambda: None
     after_attention = model.bert.encoder.layer[-1].attention.output
     return after_attention.register_forward_pre_hook(lambda _, inputs: tuple(x[:, :1] for x in inputs)).remove
