@@ -16,9 +16,9 @@ TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 # Cautious limits, not measured ones. A small batch cannot repay the cost of a Triton launch.
 _FEWEST_PADDED_SCORES = 2**24
 _FULLEST_PADDED_BATCH = 0.75
-_MOST_KEYS_BESIDE_AMX = 256
+_FEW_KEYS = 256
 _MOST_SDPA_SEQUENCES = 65_535  # Its CUDA kernels give the batch a grid axis that is no longer.
-_MOST_NUMBA_KEYS = 512  # Measured on an AMD processor up to here, at twice SDPA's speed or more.
+_MOST_NUMBA_KEYS = 512  # Measured with AVX-512 up to here, at twice SDPA's speed or more.
 
 
 def attention(
@@ -66,7 +66,7 @@ def attention(
 
         kernel = bfloat16_attention if suits_pairs(query) else cpu_attention
         return kernel(query, key, value, queries, keys, scale)
-    if query.is_cpu and not (dropout or keys.is_rectangular) and keys.width > _MOST_KEYS_BESIDE_AMX:
+    if query.is_cpu and not (dropout or keys.is_rectangular) and keys.width > _FEW_KEYS:
         return attention_one_by_one(query, key, value, queries, keys, scale)
     return reference_attention(query, key, value, queries, keys, scale, dropout)
 
@@ -109,7 +109,8 @@ def _suits_sdpa(queries: Packing, keys: Packing, heads: int) -> bool:
 def _suits_numba(query: Tensor, keys: Packing) -> bool:
     """The Numba kernels use one core and no matrix units, which SDPA does where there are some."""
     has_amx = query.dtype == torch.bfloat16 and torch.cpu._is_amx_tile_supported()
-    most_keys = _MOST_KEYS_BESIDE_AMX if has_amx else _MOST_NUMBA_KEYS
+    is_narrow = torch.backends.cpu.get_cpu_capability() == "AVX2"  # Loads, not products, then set the pace.
+    most_keys = _FEW_KEYS if has_amx or is_narrow else _MOST_NUMBA_KEYS
     fits_registers = query.dtype != torch.float16 and query.shape[1] * query.shape[2] % 16 == 0
     return fits_registers and keys.width <= most_keys and torch.get_num_threads() == 1
 
