@@ -2,9 +2,10 @@
 
 python -m benchmarks.dnabert_inference [--presets small base] [--scale 1] [--cpu-time]
 
-Stock BERT lacks the small preset's convolutions, and is given its k-mers already spaced. In float32 it runs
-through the batched stock pipeline. In 16 bits it is the network alone, on length-sorted batches that are
-tokenised beforehand. Ours includes reading and writing. Loading and first-use compiling are never timed.
+Stock BERT lacks the small preset's convolutions, and is given its k-mers already spaced. It runs through the
+batched stock pipeline in float32, and as the network alone on length-sorted batches that are tokenised
+beforehand, in bfloat16 if the machine has that. Ours includes reading and writing. Loading and first-use
+compiling are never timed.
 """
 
 import argparse
@@ -34,12 +35,12 @@ Run = Callable[[], object]
 
 
 class Stock:
-    def __init__(self, config: DnaBertConfig, device: torch.device) -> None:
+    def __init__(self, config: DnaBertConfig, device: torch.device, precision: str) -> None:
         self.k, self.device, self.batch_size = config.kmer_size, device, STOCK_BATCH_SIZES[device.type]
         self.tokenizer = BertTokenizerFast(vocab=backend_tokenizer(self.k).get_vocab(), do_lower_case=False)
         settings = BertConfig(**{name: getattr(config, name) for name in KEPT_SETTINGS})
         self.model = BertForSequenceClassification(settings).to(device).eval()
-        self.half = copy.deepcopy(self.model).to(torch.bfloat16)
+        self.bare = copy.deepcopy(self.model).to(getattr(torch, precision))
 
     def spaced(self, sequences: list[str]) -> list[str]:
         k = self.k
@@ -54,7 +55,7 @@ class Stock:
         run(texts[0][: 20 * (self.k + 1)])
         return lambda: run(texts, batch_size=self.batch_size)
 
-    def sorted_in_bfloat16(self, job: str, sequences: list[str]) -> Run:
+    def sorted_batches(self, job: str, sequences: list[str]) -> Run:
         texts, size = sorted(self.spaced(sequences), key=len), self.batch_size
         batches = [
             self.tokenizer(texts[at : at + size], padding=True, return_tensors="pt").to(self.device)
@@ -64,8 +65,8 @@ class Stock:
         @torch.inference_mode()
         def run() -> object:
             if job == "predict":
-                return torch.cat([self.half(**batch).logits for batch in batches]).cpu()
-            return torch.cat([self.half.bert(**batch)[0].mean(1) for batch in batches]).cpu()
+                return torch.cat([self.bare(**batch).logits for batch in batches]).cpu()
+            return torch.cat([self.bare.bert(**batch)[0].mean(1) for batch in batches]).cpu()
 
         run()
         return run
@@ -100,12 +101,13 @@ def measure(
         return clock() - start
 
     runtime, rows = Runtime.choose(), []
+    precision = "float32" if runtime.precision == "float32" else "bfloat16"
     for preset in presets:
         torch.manual_seed(0)
         config = DnaBertConfig.preset(preset)
-        stock = Stock(config, runtime.device)
+        stock = Stock(config, runtime.device, precision)
         scorer = SequenceScorer(DnaBertForSequenceClassification(config), runtime)
-        baselines = {"float32 pipeline": stock.through_pipeline, "bfloat16, sorted": stock.sorted_in_bfloat16}
+        baselines = {"float32 pipeline": stock.through_pipeline, f"{precision}, sorted": stock.sorted_batches}
         for lengths, limits in LENGTHS.items():
             sequences = random_sequences(scale * BASES[runtime.device.type][preset], *limits)
             for job in "predict", "embed":
