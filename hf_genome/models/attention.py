@@ -52,11 +52,11 @@ def eager_attention(
 
 
 def _cpu_training_attention(
-    module: torch.nn.Module, query: Tensor, *args: Any, dropout: float, **kwargs: Any
+    module: torch.nn.Module, query: Tensor, *args: Any, **kwargs: Any
 ) -> tuple[Tensor, Tensor | None]:
     """SDPA is the faster in float32, but several times slower in bfloat16 or with dropout."""
-    attend = sdpa_attention_forward if query.dtype == torch.float32 and not dropout else eager_attention
-    return attend(module, query, *args, dropout=dropout, **kwargs)
+    suits_sdpa = query.dtype == torch.float32 and not kwargs["dropout"]
+    return (sdpa_attention_forward if suits_sdpa else eager_attention)(module, query, *args, **kwargs)
 
 
 def _build_mask(
