@@ -134,3 +134,8 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """gzip's bytes hold the time, and the workers must agree on every test's id."""
+    return argname if isinstance(val, bytes) else None
