@@ -3,6 +3,8 @@
 Each lane of a register holds a different query, so the softmax needs no sums across lanes.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 import torch
@@ -21,7 +23,9 @@ from hf_genome.kernels.cpu.simd import (
     transpose,
 )
 
-ROWS = 8  # Sums that are kept in registers at once. Head sizes are multiples of it.
+BLOCK = 16  # Queries at a time: one register, or with AVX2 two, which then share the loads of a row.
+REGISTERS = BLOCK // LANES
+ROWS = 8 // REGISTERS  # Eight sums are kept in registers at once. Head sizes are multiples of this.
 LOWEST_EXPONENT = -30.0
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -57,51 +61,47 @@ def _widen(source: np.ndarray, pitch: int, first: int, count: int, width: int, t
 
 @_inlined
 def _multiply(
-    left: np.ndarray,
-    at: int,
-    row_step: int,
-    step: int,
-    right: np.ndarray,
-    terms: int,
-    out: np.ndarray,
+    left: np.ndarray, at: int, row_step: int, step: int, right: np.ndarray, terms: int, out: np.ndarray,
     row: int,
-) -> None:
+) -> None:  # fmt: skip
     """out[row + i] = the sum over j of left[at + i * row_step + j * step] * right[j], for i below ROWS."""
+
+    def add(number: int, at: int, term: int, total: Any) -> Any:
+        factor = splat(left[np.uintp(at + number // REGISTERS * row_step)])
+        return multiply_add(factor, load(right, term * BLOCK + number % REGISTERS * LANES), total)
+
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0)
     for term in range(terms):
-        factor = load(right, term * LANES)
-        s0 = multiply_add(splat(left[np.uintp(at)]), factor, s0)
-        s1 = multiply_add(splat(left[np.uintp(at + row_step)]), factor, s1)
-        s2 = multiply_add(splat(left[np.uintp(at + 2 * row_step)]), factor, s2)
-        s3 = multiply_add(splat(left[np.uintp(at + 3 * row_step)]), factor, s3)
-        s4 = multiply_add(splat(left[np.uintp(at + 4 * row_step)]), factor, s4)
-        s5 = multiply_add(splat(left[np.uintp(at + 5 * row_step)]), factor, s5)
-        s6 = multiply_add(splat(left[np.uintp(at + 6 * row_step)]), factor, s6)
-        s7 = multiply_add(splat(left[np.uintp(at + 7 * row_step)]), factor, s7)
+        s0, s1 = add(0, at, term, s0), add(1, at, term, s1)
+        s2, s3 = add(2, at, term, s2), add(3, at, term, s3)
+        s4, s5 = add(4, at, term, s4), add(5, at, term, s5)
+        s6, s7 = add(6, at, term, s6), add(7, at, term, s7)
         at += step
-    for offset, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-        store(out, (row + offset) * LANES, total)
+    for number, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+        store(out, row * BLOCK + number * LANES, total)
 
 
 @_inlined
 def _exponentiate(scores: np.ndarray, keys: int, scale: float, totals: np.ndarray) -> None:
     """Replace each score with exp(scale * (score - its lane's largest)), and add each lane up."""
-    largest, one, zero = load(scores, 0), splat(1), splat(0)
-    for key in range(keys):
-        largest = maximum(largest, load(scores, key * LANES))
-    # exp(x) is the 32nd power of exp(x / 32), for which a short series is enough.
-    factor, total = splat(scale / 32), zero
-    shift = multiply_add(largest, splat(-scale / 32), zero)
-    for key in range(keys):
-        x = maximum(splat(LOWEST_EXPONENT / 32), multiply_add(load(scores, key * LANES), factor, shift))
-        power = multiply_add(x, splat(1 / 120), splat(1 / 24))
-        power = multiply_add(x, multiply_add(x, power, splat(1 / 6)), splat(1 / 2))
-        power = multiply_add(x, multiply_add(x, power, one), one)
-        for _ in range(5):
-            power = multiply_add(power, power, zero)
-        store(scores, key * LANES, power)
-        total = multiply_add(power, one, total)
-    store(totals, 0, total)
+    one, zero, factor = splat(1), splat(0), splat(scale / 32)
+    for lane in range(0, BLOCK, LANES):
+        largest, total = load(scores, lane), zero
+        for key in range(keys):
+            largest = maximum(largest, load(scores, key * BLOCK + lane))
+        # exp(x) is the 32nd power of exp(x / 32), for which a short series is enough.
+        shift = multiply_add(largest, splat(-scale / 32), zero)
+        for key in range(keys):
+            at = key * BLOCK + lane
+            x = maximum(splat(LOWEST_EXPONENT / 32), multiply_add(load(scores, at), factor, shift))
+            power = multiply_add(x, splat(1 / 120), splat(1 / 24))
+            power = multiply_add(x, multiply_add(x, power, splat(1 / 6)), splat(1 / 2))
+            power = multiply_add(x, multiply_add(x, power, one), one)
+            for _ in range(5):
+                power = multiply_add(power, power, zero)
+            store(scores, at, power)
+            total = multiply_add(power, one, total)
+        store(totals, lane, total)
 
 
 @_compiled
@@ -113,30 +113,31 @@ def _attend(
     width, most_keys = out.shape[1], key_lengths.max() + ROWS
     pitch = width + LANES  # At a power of two, a column would fall into few cache sets.
     keys, values = aligned_zeros(most_keys, pitch), aligned_zeros(most_keys, pitch)
-    flat_keys, flat_values, rows = keys.ravel(), values.ravel(), aligned_zeros(LANES, width)
-    lanes, results = aligned_zeros(width, LANES), aligned_zeros(width, LANES)
-    scores, totals = aligned_zeros(most_keys, LANES), aligned_zeros(1, LANES)
+    flat_keys, flat_values, rows = keys.ravel(), values.ravel(), aligned_zeros(BLOCK, width)
+    lanes, results = aligned_zeros(width, BLOCK), aligned_zeros(width, BLOCK)
+    scores, totals = aligned_zeros(most_keys, BLOCK), aligned_zeros(1, BLOCK)
 
     for sequence, length in enumerate(key_lengths):
         _widen(key, key_pitch, key_offsets[sequence], length, width, keys)
         _widen(value, value_pitch, key_offsets[sequence], length, width, values)
-        for first in range(query_offsets[sequence], query_offsets[sequence + 1], LANES):
-            count = min(LANES, query_offsets[sequence + 1] - first)
+        for first in range(query_offsets[sequence], query_offsets[sequence + 1], BLOCK):
+            count = min(BLOCK, query_offsets[sequence + 1] - first)
             _widen(query, query_pitch, first, count, width, rows)
-            for column in range(0, width, LANES):
-                transpose(rows, column, width, lanes, column * LANES, LANES)
+            for lane in range(0, count, LANES):
+                for column in range(0, width, LANES):
+                    transpose(rows, lane * width + column, width, lanes, column * BLOCK + lane, BLOCK)
             for start in range(0, width, head_size):
                 for row in range(0, length, ROWS):
                     _multiply(flat_keys, row * pitch + start, pitch, 1, lanes[start:], head_size, scores, row)
                 _exponentiate(scores, length, scale, totals)
                 for row in range(start, start + head_size, ROWS):
                     _multiply(flat_values, row, 1, pitch, scores, length, results, row)
-                for lane in range(LANES):
+                for lane in range(BLOCK):
                     totals[0, lane] = 1 / totals[0, lane]
-                for row in range(start, start + head_size):
-                    weighted = multiply_add(load(results, row * LANES), load(totals, 0), splat(0))
-                    store(results, row * LANES, weighted)
-            for column in range(0, width, LANES):
-                transpose(results, column * LANES, LANES, rows, column, width)
-                for lane in range(count):
-                    store(out, (first + lane) * width + column, load(rows, lane * width + column))
+                for at in range(start * BLOCK, (start + head_size) * BLOCK, LANES):
+                    store(results, at, multiply_add(load(results, at), load(totals, at % BLOCK), splat(0)))
+            for lane in range(0, count, LANES):
+                for column in range(0, width, LANES):
+                    transpose(results, column * BLOCK + lane, BLOCK, rows, lane * width + column, width)
+            for at in range(0, count * width, LANES):
+                store(out, first * width + at, load(rows, at))

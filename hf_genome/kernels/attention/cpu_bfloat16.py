@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_genome.kernels.attention.cpu import ROWS, flat_rows
+from hf_genome.kernels.attention.cpu import flat_rows
 from hf_genome.kernels.attention.packing import Packing
 from hf_genome.kernels.cpu.buffers import as_array
 from hf_genome.kernels.cpu.simd import (
@@ -30,6 +30,7 @@ from hf_genome.kernels.cpu.simd import (
     transpose,
 )
 
+ROWS = 8
 BLOCK = 2 * LANES  # Queries at a time. The instruction is slow to finish, so it needs sixteen separate sums.
 LOWEST_EXPONENT = -60.0
 TRUNCATION_LOSS = 0.004  # The mean, in powers of two. With it added beforehand, weights are nearly rounded.

@@ -18,7 +18,7 @@ _FEWEST_PADDED_SCORES = 2**24
 _FULLEST_PADDED_BATCH = 0.75
 _FEW_KEYS = 256
 _MOST_SDPA_SEQUENCES = 65_535  # Its CUDA kernels give the batch a grid axis that is no longer.
-_MOST_NUMBA_KEYS = 512  # Measured with AVX-512 up to here, at twice SDPA's speed or more.
+_MOST_NUMBA_KEYS = 512  # Measured up to here: twice SDPA's speed with AVX-512, and level with AVX2.
 
 
 def attention(
@@ -109,8 +109,7 @@ def _suits_sdpa(queries: Packing, keys: Packing, heads: int) -> bool:
 def _suits_numba(query: Tensor, keys: Packing) -> bool:
     """The Numba kernels use one core and no matrix units, which SDPA does where there are some."""
     has_amx = query.dtype == torch.bfloat16 and torch.cpu._is_amx_tile_supported()
-    is_narrow = torch.backends.cpu.get_cpu_capability() == "AVX2"  # Loads, not products, then set the pace.
-    most_keys = _FEW_KEYS if has_amx or is_narrow else _MOST_NUMBA_KEYS
+    most_keys = _FEW_KEYS if has_amx else _MOST_NUMBA_KEYS
     fits_registers = query.dtype != torch.float16 and query.shape[1] * query.shape[2] % 16 == 0
     return fits_registers and keys.width <= most_keys and torch.get_num_threads() == 1
 
