@@ -1,11 +1,13 @@
 import pytest
 import torch
+from llvmlite import ir
+from numba.extending import intrinsic
 
-from hf_genome.kernels.attention import Packing, attention
+from hf_genome.kernels.attention import Packing, attention, cpu_bfloat16
 from hf_genome.kernels.attention.cpu import cpu_attention
 from hf_genome.kernels.attention.cpu_bfloat16 import bfloat16_attention
 from hf_genome.kernels.attention.reference import reference_attention
-from hf_genome.kernels.cpu.simd import MULTIPLIES_PAIRS
+from hf_genome.kernels.cpu.simd import LANES, MULTIPLIES_PAIRS
 
 
 @pytest.mark.parametrize(("heads", "head_size"), [(2, 8), (1, 16), (8, 32), (3, 48)])
@@ -33,7 +35,28 @@ def assert_equals_sdpa(function, queries, keys, head_size, dtype, tolerance, sha
     torch.testing.assert_close(actual.double(), expected, atol=tolerance, rtol=0)
 
 
-@pytest.mark.skipif(not MULTIPLIES_PAIRS, reason="needs AVX-512 with bfloat16")
+@intrinsic
+def emulated_pairs(typing_context, left, right, addend):
+    """What Intel's manual says that VDPBF16PS computes."""
+
+    def emit(context, builder, signature, arguments):
+        *factors, total = arguments
+        words = ir.VectorType(ir.IntType(32), LANES)
+        for widen, operand in (builder.and_, 0xFFFF0000), (builder.shl, 16):
+            halves = (widen(builder.bitcast(x, words), words([operand] * LANES)) for x in factors)
+            total = builder.fadd(total, builder.fmul(*(builder.bitcast(x, total.type) for x in halves)))
+        return total
+
+    return addend(left, right, addend), emit
+
+
+@pytest.fixture
+def pair_products(monkeypatch):
+    if not MULTIPLIES_PAIRS:
+        monkeypatch.setattr(cpu_bfloat16, "multiply_add_pairs", emulated_pairs)
+
+
+@pytest.mark.usefixtures("pair_products")
 @pytest.mark.parametrize("head_size", [32, 64])
 @pytest.mark.parametrize("padded_to", [None, 512])
 @pytest.mark.parametrize("sharpness", [1, 8, 300])

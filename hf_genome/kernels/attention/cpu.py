@@ -3,6 +3,7 @@
 Each lane of a register holds a different query, so the softmax needs no sums across lanes.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -35,15 +36,21 @@ _inlined = numba.njit(forceinline=True, error_model="numpy")
 def cpu_attention(
     query: Tensor, key: Tensor, value: Tensor, queries: Packing, keys: Packing, scale: float
 ) -> Tensor:
+    return launch(_attend, query, key, value, queries, keys, scale)
+
+
+def launch(
+    kernel: Callable, query: Tensor, key: Tensor, value: Tensor, queries: Packing, keys: Packing, scale: float
+) -> Tensor:
     _, heads, head_size = query.shape
     out = torch.empty(queries.rows, heads * head_size, dtype=query.dtype)
     layout = queries.offsets.numpy(), keys.offsets.numpy(), keys.lengths.numpy()
-    inputs = *flat_rows(query), *flat_rows(key), *flat_rows(value)
-    _attend(*inputs, as_array(out), *layout, head_size, scale)
+    inputs = *_flat_rows(query), *_flat_rows(key), *_flat_rows(value)
+    kernel(*inputs, as_array(out), *layout, head_size, scale)
     return out.view(query.shape)
 
 
-def flat_rows(tensor: Tensor) -> tuple[np.ndarray, int]:
+def _flat_rows(tensor: Tensor) -> tuple[np.ndarray, int]:
     """The memory from the tensor's first element to its last, and the distance between rows."""
     if not tensor[0].is_contiguous():
         tensor = tensor.contiguous()

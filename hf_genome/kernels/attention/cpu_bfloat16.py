@@ -12,9 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_genome.kernels.attention.cpu import flat_rows
+from hf_genome.kernels.attention.cpu import launch
 from hf_genome.kernels.attention.packing import Packing
-from hf_genome.kernels.cpu.buffers import as_array
 from hf_genome.kernels.cpu.simd import (
     LANES,
     MULTIPLIES_PAIRS,
@@ -46,12 +45,7 @@ def suits_pairs(query: Tensor) -> bool:
 def bfloat16_attention(
     query: Tensor, key: Tensor, value: Tensor, queries: Packing, keys: Packing, scale: float
 ) -> Tensor:
-    _, heads, head_size = query.shape
-    out = torch.empty(queries.rows, heads * head_size, dtype=query.dtype)
-    layout = queries.offsets.numpy(), keys.offsets.numpy(), keys.lengths.numpy()
-    inputs = *flat_rows(query), *flat_rows(key), *flat_rows(value)
-    _attend(*inputs, as_array(out), *layout, head_size, scale * math.log2(math.e))
-    return out.view(query.shape)
+    return launch(_attend, query, key, value, queries, keys, scale * math.log2(math.e))
 
 
 @_inlined
