@@ -58,17 +58,17 @@ class Runtime:
 
 
 class Lanes:
-    """Keeps the workers of one step out of each other's way: each gets one CPU core, and its own stream."""
+    """Keeps the workers of one step out of each other's way: each has its own CPU cores and stream."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._default_threads = runtime, torch.get_num_threads()
         self._idle_streams: list[torch.cuda.Stream] = []  # Reused, as torch caches memory for each stream.
 
     @contextlib.contextmanager
-    def enter(self) -> Iterator[None]:
+    def enter(self, cores: int = 1) -> Iterator[None]:
         """For a worker thread. On leaving, the work is complete, so any other thread may use its results."""
-        if torch.get_num_threads() > 1:
-            torch.set_num_threads(1)
+        if torch.get_num_threads() != cores:
+            torch.set_num_threads(cores)
             # That also became the default for threads yet to start, which only another thread can undo.
             undo = threading.Thread(target=torch.set_num_threads, args=[self._default_threads])
             undo.start()

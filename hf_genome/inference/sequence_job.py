@@ -33,7 +33,7 @@ class SequenceInput:
 
     def named(self, scorer: "SequenceScorer", tally: SequenceTally) -> Iterator[tuple[str, str]]:
         for row in self._rows:
-            tally.add(row.sequence, scorer.config.window_bases)
+            tally.add(row.sequence, scorer.window_bases)
             yield row.id, scorer.check_length(row.sequence, f"{self.path}: line {row.line} ({row.id})")
 
 

@@ -17,10 +17,12 @@ from hf_genome.errors import InputError
 from hf_genome.inference.checkpoints import load_as_saved
 from hf_genome.inference.engine import Engine
 from hf_genome.inference.runtime import Runtime
+from hf_genome.inference.sequence_batches import Batch, batch_tiles
 from hf_genome.inference.sequence_tiles import Piece, Pooling, Tile, cut_tiles, join_tiles, whole_sequences
 from hf_genome.inference.stages import Stages
 from hf_genome.io.dna_text import check_dna
 from hf_genome.io.score_tables import MULTI_LABEL, REGRESSION, SINGLE_LABEL
+from hf_genome.kernels.cpu.buffers import keep_freed_memory
 from hf_genome.kernels.transfer import upload
 from hf_genome.models.dnabert.packed import PackedDnaBert, Request
 from hf_genome.models.weights import Function
@@ -30,6 +32,7 @@ logger = logging.getLogger(__name__)
 TOKENS_PER_UNIT = 512  # A batch size counts these.
 CPU_BATCH_SIZE = 4
 GPU_BATCH_SIZES = 4, 128
+PRODUCTS_A_CORE = 10**9  # A cautious guess at the work that repays starting another thread.
 
 
 class SequenceScorer(Engine):
@@ -42,11 +45,17 @@ class SequenceScorer(Engine):
         super().__init__(model, runtime, batch_size)
         if runtime.precision == "int8":
             raise InputError("int8 is for basecalling only. Choose the precision auto.")
+        keep_freed_memory()
         with self._network_lanes.on_device():
             self.network = PackedDnaBert(model, runtime.device, runtime.precision)
         fitting = runtime.activation_bytes_per_worker() // (self.network.bytes_per_row * TOKENS_PER_UNIT)
         default = CPU_BATCH_SIZE if runtime.is_cpu else int(np.clip(fitting, *GPU_BATCH_SIZES))
         self.batch_tokens = (batch_size or default) * TOKENS_PER_UNIT
+        self._tokens_a_core = -(-PRODUCTS_A_CORE // model.num_parameters())
+        # Each sequence needs these, and a transformers config is slow to read.
+        self.kmer_size, self.window_bases = self.config.kmer_size, self.config.window_bases
+        default_type = REGRESSION if self.config.num_labels == 1 else SINGLE_LABEL
+        self.problem_type: str = self.config.problem_type or default_type
 
     @classmethod
     def from_pretrained(
@@ -66,10 +75,6 @@ class SequenceScorer(Engine):
     @property
     def classes(self) -> list[str]:
         return [str(name) for _, name in sorted(self.config.id2label.items())]
-
-    @property
-    def problem_type(self) -> str:
-        return self.config.problem_type or (REGRESSION if self.config.num_labels == 1 else SINGLE_LABEL)
 
     def predict(self, sequences: Iterable[str], both_strands: bool = False) -> Iterator[np.ndarray]:
         """[classes] for each sequence, or from a per-base model [bases, classes]."""
@@ -135,7 +140,7 @@ class SequenceScorer(Engine):
         return powers / powers.sum(-1, keepdims=True)
 
     def check_length(self, bases: str, where: str) -> str:
-        if len(bases) < (k := self.config.kmer_size):
+        if len(bases) < (k := self.kmer_size):
             raise InputError(
                 f"{where} is {bases}, but the model reads {k}-mers, so needs at least {k} bases. "
                 "Remove it, or lengthen it."
@@ -169,7 +174,7 @@ class SequenceScorer(Engine):
         both_strands: bool,
         head: Function | None = None,
     ) -> Iterator[Piece]:
-        tiles = cut_tiles(named, self.config.kmer_size, self.config.window_bases, pooling, both_strands)
+        tiles = cut_tiles(named, self.kmer_size, self.window_bases, pooling, both_strands)
         return join_tiles(self._run(tiles, head, summed=pooling is Pooling.MEAN), pooling)
 
     def _run_requests(
@@ -191,29 +196,17 @@ class SequenceScorer(Engine):
     def _run(
         self, tiles: Iterable[Tile], head: Function | None, summed: bool = False
     ) -> Iterator[tuple[Tile, list[np.ndarray]]]:
-        def score(batch: list[Tile]) -> list[tuple[Tile, list[np.ndarray]]]:
-            requests = [request for tile in batch for request in tile.requests]
-            with self._network_lanes.enter():
+        def score(batch: Batch) -> list[tuple[Tile, list[np.ndarray]]]:
+            requests = [request for tile in batch.tiles for request in tile.requests]
+            with self._network_lanes.enter(batch.cores):
                 outputs = iter(self._outputs(requests, head, summed))
-            return [(tile, [next(outputs) for _ in tile.requests]) for tile in batch]
+            return [(tile, [next(outputs) for _ in tile.requests]) for tile in batch.tiles]
 
+        cores = self.runtime.threads if self.runtime.is_cpu else 1
+        batches = batch_tiles(tiles, lambda: self.batch_tokens, cores, self._tokens_a_core)
         with Stages() as stages:
-            scored = stages.map(score, self._batches(tiles), self.runtime.network_workers)
+            scored = stages.map(score, batches, self.runtime.network_workers)
             yield from itertools.chain.from_iterable(scored)
-
-    def _batches(self, tiles: Iterable[Tile]) -> Iterator[list[Tile]]:
-        """Nothing is padded, so lengths mix freely and the order can be kept."""
-        batch: list[Tile] = []
-        tokens = 0
-        for tile in tiles:
-            own = len(tile.requests) * len(tile.requests[0].ids)
-            if batch and tokens + own > self.batch_tokens:
-                yield batch
-                batch, tokens = [], 0
-            batch.append(tile)
-            tokens += own
-        if batch:
-            yield batch
 
     def _outputs(self, requests: list[Request], head: Function | None, summed: bool) -> list[np.ndarray]:
         """After running out of memory, this and later batches are halved."""

@@ -176,6 +176,20 @@ def test_mistakes_name_the_sequence():
     assert_all_close(embed("ACG CGT GTA"), list(embed(["acgta"])))
 
 
+def test_one_sequence_on_several_cores_gives_the_same(monkeypatch):
+    model, network, cores = tiny_dnabert(), PackedDnaBert.__call__, []
+    expected, default = list(scorer_of(model).embed(SEQUENCES[1])), torch.get_num_threads()
+
+    def noting_cores(self, requests):
+        cores.append(torch.get_num_threads())
+        return network(self, requests)
+
+    monkeypatch.setattr(PackedDnaBert, "__call__", noting_cores)
+    monkeypatch.setattr("hf_genome.inference.sequence_scoring.PRODUCTS_A_CORE", 1)
+    assert_all_close(scorer_of(model, threads=3).embed(SEQUENCES[1]), expected)
+    assert cores == [3] and torch.get_num_threads() == default
+
+
 def test_an_endless_input_streams_and_its_threads_stop():
     before, taken = threading.active_count(), itertools.count()
     results = scorer_of(tiny_dnabert()).embed(SEQUENCES[1] for _ in taken)

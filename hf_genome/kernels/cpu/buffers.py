@@ -35,6 +35,14 @@ def recycled_tensor(rows: int, columns: int, dtype: torch.dtype) -> torch.Tensor
     return torch.from_numpy(view).view(dtype).view(rows, columns)
 
 
+def keep_freed_memory() -> None:
+    """Stops glibc from giving one batch's activations back to the system, for the next to fault in again.
+
+    It keeps up to twice the largest block that it has seen freed, and counts blocks of up to 32 MiB.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 def as_array(tensor: torch.Tensor) -> np.ndarray:
     """The same memory, for Numba. NumPy lacks bfloat16, so that comes as uint16."""
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
