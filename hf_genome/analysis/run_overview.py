@@ -17,8 +17,8 @@ SURVEY_SECONDS = 4
 READING_SECONDS = 2
 
 # For one core, from the rates in docs/benchmarks.md.
-SAMPLES_PER_SECOND = {"palamut-small": 635_000}
-CPGS_PER_SECOND = {"rockfish-small": 510, "rockfish-tiny": 6350}
+SAMPLES_PER_SECOND = {"palamut-small": 475_000}
+CPGS_PER_SECOND = {"rockfish-small": 430, "rockfish-tiny": 3700}
 TIMED_ON = "an AMD EPYC with bfloat16; other CPUs may be slower. Divide by your cores"
 BASES_PER_SAMPLE, HUMAN_CPGS_PER_BASE = 450 / 4000, 0.01
 
