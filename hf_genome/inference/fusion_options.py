@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hf_genome.errors import InputError
+from hf_genome.io.memory import usable_memory
 from hf_genome.io.output import is_stream
 
 if TYPE_CHECKING:
@@ -58,8 +59,7 @@ class FusionOptions:
     def memory_bytes(self) -> int:
         if self.memory is not None:
             return int(self.memory * 1e9)
-        installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        return int(min(DEFAULT_GIGABYTES * 1e9, MOST_OF_MEMORY * installed))
+        return int(min(DEFAULT_GIGABYTES * 1e9, MOST_OF_MEMORY * usable_memory()))
 
     def width(self, fusion: "Fusion | None") -> int:
         """The beam size that is used with `fusion`, which `load` gave."""
