@@ -40,6 +40,8 @@ WORD_CELL = 8  # A shorter word, such as GATA1, can be mostly bases by chance.
 _LIKE_SEQUENCE = re.compile(
     rf"(?i:[ACGTUN][ACGTUN ]{{3,}}|(?=.*?[ACGT]{{12}})[A-Z]+)|[A-Z*-]{{{LONG_CELL},}}"
 )
+_PEPTIDE = re.compile(r"[ACDEFGHIKLMNPQRSTVWY]{12,}\*?")
+_FLAT_FILE = re.compile(r"LOCUS\s.*\d (bp|aa)\b|ID {3}.*\d BP\.")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -136,6 +138,8 @@ def sequence_rows(text: Text, columns: Columns) -> Iterator[SequenceRow]:
     """Of a file that holds its own bases."""
     if _holds_records(text):
         return _record_rows(text, columns)
+    if any(_FLAT_FILE.match(line) for _, line in text.head):
+        raise InputError(f"{text.path}: is a GenBank or EMBL record. Save it as FASTA.")
     if holds_intervals(text, columns, {}):
         raise InputError(f"{text.path}: holds intervals, not sequences. Give their FASTA with --genome.")
     return _table_rows(text, columns)
@@ -216,7 +220,7 @@ def _named_layout(text: Text, columns: Columns) -> Layout | None:
 
 def _layout_from_bases(text: Text, columns: Columns) -> tuple[Layout, list[str], int]:
     """The layout, the columns' names and the sequences' column, from the first row that has a sequence."""
-    for place, (_, line) in enumerate(text.head):
+    for place, (line_number, line) in enumerate(text.head):
         splits = {separator: split_line(line, separator) for separator in (*SEPARATORS, SPACES)}
         fitting = [mark for mark, cells in splits.items() if any(map(_LIKE_SEQUENCE.fullmatch, cells))]
         if not fitting or line[0] == "#":
@@ -225,13 +229,19 @@ def _layout_from_bases(text: Text, columns: Columns) -> tuple[Layout, list[str],
         cells = splits[separator]
         sizes = [len(cell) * bool(_LIKE_SEQUENCE.fullmatch(cell)) for cell in cells]
         longest, top = sizes.index(max(sizes)), place
-        while top and _is_mostly_bases(text.head[top - 1][1], separator, longest):
+        while top and _is_faulty_row(text.head[top - 1][1], separator, longest):
             top -= 1
         above = split_line(text.head[top - 1][1], separator) if top else []
         layout = Layout(separator, above if len(above) >= max(len(cells), 2) else [], top)
         headings = layout.headings or [str(number + 1) for number in range(len(cells))]
         if columns.sequence:
             return layout, headings, columns.find_sequence(headings, text.path)
+        is_named = len(headings) == len(cells) and find_column(headings, SEQUENCE_NAMES) == longest
+        if separator == SPACES and not is_named and _is_piece(sizes, longest):
+            raise InputError(
+                f"{text.path}: line {line_number} has spaces both within a sequence and between columns. "
+                "Put tabs or commas between the columns, or save it as FASTA."
+            )
         if sum(size >= LONG_CELL for size in sizes) > 1:
             raise InputError(f"{text.path}: several columns hold sequences. Head one `sequence`.")
         if layout.headings and (not above[longest] or any(map(str.isdigit, above))):
@@ -244,10 +254,17 @@ def _layout_from_bases(text: Text, columns: Columns) -> tuple[Layout, list[str],
     raise _no_sequences(text.path, max(first, key=len))
 
 
-def _is_mostly_bases(line: str, separator: str, column: int) -> bool:
-    """A sequence with an IUPAC code or a stray character must not pass for a title or a header."""
-    cell = "".join(split_line(line, separator)[column : column + 1]).upper()
-    return line[0] != "#" and len(cell) >= WORD_CELL and sum(map(cell.count, "ACGTN")) >= 0.8 * len(cell)
+def _is_piece(sizes: Sequence[int], column: int) -> bool:
+    """Whether more bases lie next to these. Beside a long sequence, a short word such as TATA is a label."""
+    neighbour = max([0, *sizes[:column][-1:], *sizes[column + 1 : column + 2]])
+    return neighbour >= (WORD_CELL if sizes[column] >= LONG_CELL else 1)
+
+
+def _is_faulty_row(line: str, separator: str, column: int) -> bool:
+    """A peptide, or DNA with an IUPAC code or a stray character, must not pass for a title or a header."""
+    cell = "".join(split_line(line, separator)[column : column + 1])
+    is_mostly_bases = len(cell) >= WORD_CELL and sum(map(cell.upper().count, "ACGTN")) >= 0.8 * len(cell)
+    return line[0] != "#" and (is_mostly_bases or bool(_PEPTIDE.fullmatch(cell)))
 
 
 def _no_sequences(source: object, headings: Sequence[str]) -> InputError:

@@ -50,6 +50,11 @@ def test_plain_lists_are_numbered(written, top):
     assert contents(written(f"{top}ACGT\nggRcc\n")) == [("1", "ACGT"), ("2", "GGRCC")]
 
 
+def test_a_label_made_of_bases_is_not_part_of_the_sequence(written):
+    assert contents(written(f"s1 {'ACGT' * 5} TATA\n"), label_columns=None) == [("s1", "ACGT" * 5, "TATA")]
+    assert contents(written("seq label\nACGTAC TATA\n"), label_columns=None) == [("1", "ACGTAC", "TATA")]
+
+
 def test_named_columns(written):
     path = written("key,sequence,alt,CD4+,CD4-\nk,ACGT,GGCC,1,0\n")
     options = {"sequence_column": "ALT", "id_column": "key", "label_columns": ["CD4-", "CD4+"]}
@@ -91,6 +96,14 @@ def test_long_cells_and_pipes(tmp_path):
         ("sequence,sequence\nACGT,ACGT\n", "two columns named"),
         (f"ref,alt\n{'A' * 20},{'C' * 20}\n", "several columns"),
         ("sequence\nACG CGT GTA AAA AAC\n", "number 4 does not overlap"),
+        ("ACGTAC CGTACG GTACGG 1\n", "line 1 has spaces both within"),
+        ("sequence label\nACGTAC CGTACG GTACGG 1\n", "line 2 has spaces both within"),
+        ("My sequence of today\ns0 ACGTACGTAC GGTTA\n", "line 2 has spaces both within"),
+        ("ORIGIN\n        1 acgtacgtac ggttaaccgg\n", "line 2 has spaces both within"),
+        ("LOCUS       X1   10 bp    DNA\nORIGIN\n        1 acgtacgtac\n//\n", "GenBank or EMBL"),
+        ("ID   X1; SV 1; linear; 10 BP.\nSQ   Sequence 10 BP;\n     acgtacgtac 10\n//\n", "GenBank or EMBL"),
+        ("p1,MKLVPEQRSTWYAAGH\ns2,ACGT\n", r"line 1 \(p1\) is not DNA but protein"),
+        ("MKLVPEQRSTWY\nACGT\n", "line 1 is not DNA but protein"),
         ("sequence,label\n", "no sequences"),
         ("\n", "is empty"),
         ("chr1\t0\t5\tTATA\n", "--genome"),
