@@ -20,18 +20,24 @@ def batch_tiles(
     A batch has one core, unless the whole input leaves some idle. It then has one for each `tokens_a_core`.
     """
     full, is_first = _fill(tiles, most_tokens), True
-    while together := [tile for batch in itertools.islice(full, cores) for tile in batch]:
-        batches = _spread(together, most_tokens(), cores)
+    while batches := list(itertools.islice(full, cores)):
+        even = _spread([tile for batch in batches for tile in batch], cores)
+        if max(map(_batch_tokens, even)) <= most_tokens():
+            batches = even
         share = cores // len(batches) if is_first else 1
         for batch in batches:
-            yield Batch(batch, max(1, min(share, sum(map(_tokens, batch)) // tokens_a_core)))
+            yield Batch(batch, max(1, min(share, _batch_tokens(batch) // tokens_a_core)))
         is_first = False
 
 
-def _spread(tiles: list[Tile], most_tokens: int, count: int) -> list[list[Tile]]:
-    sizes = list(map(_tokens, tiles))
-    even = -(-sum(sizes) // count) + max(sizes) - 1  # No batch is then closed below its share.
-    return list(_fill(tiles, lambda: min(even, most_tokens)))
+def _spread(tiles: list[Tile], count: int) -> list[list[Tile]]:
+    """The tokens are cut into `count` equal parts, and a tile goes where its middle is."""
+    parts: list[list[Tile]] = [[] for _ in range(count)]
+    start, total = 0, _batch_tokens(tiles)
+    for tile in tiles:
+        parts[(start + _tokens(tile) // 2) * count // total].append(tile)
+        start += _tokens(tile)
+    return [part for part in parts if part]
 
 
 def _fill(tiles: Iterable[Tile], most_tokens: Callable[[], int]) -> Iterator[list[Tile]]:
@@ -46,6 +52,10 @@ def _fill(tiles: Iterable[Tile], most_tokens: Callable[[], int]) -> Iterator[lis
         tokens += own
     if batch:
         yield batch
+
+
+def _batch_tokens(tiles: list[Tile]) -> int:
+    return sum(map(_tokens, tiles))
 
 
 def _tokens(tile: Tile) -> int:

@@ -31,6 +31,10 @@ def test_the_end_of_the_input_is_shared_evenly(count, cores, sizes):
     assert batched([100] * count, 2048, cores) == [([100] * size, 1) for size in sizes]
 
 
+def test_two_tiles_of_nearly_one_length_take_a_core_each():
+    assert batched([511, 512], 2048, 2) == [([511], 1), ([512], 1)]
+
+
 def test_idle_cores_join_a_batch_that_has_work_for_them():
     assert batched([500, 250], 2048, 8) == [([500], 4), ([250], 2)]
     assert batched([500], 2048, 8, tokens_a_core=1000) == [([500], 1)]

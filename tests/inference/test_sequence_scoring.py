@@ -3,6 +3,7 @@
 import itertools
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -187,7 +188,8 @@ def test_one_sequence_on_several_cores_gives_the_same(monkeypatch):
     monkeypatch.setattr(PackedDnaBert, "__call__", noting_cores)
     monkeypatch.setattr("hf_genome.inference.sequence_scoring.PRODUCTS_A_CORE", 1)
     assert_all_close(scorer_of(model, threads=3).embed(SEQUENCES[1]), expected)
-    assert cores == [3] and torch.get_num_threads() == default
+    with ThreadPoolExecutor() as new_thread:
+        assert cores == [3] and new_thread.submit(torch.get_num_threads).result() == default
 
 
 def test_an_endless_input_streams_and_its_threads_stop():
