@@ -33,6 +33,7 @@ class RecipeArguments(TrainingArguments):
     config: str | None = option("Settings of the model's configuration, as JSON.", None)
     optimizer: str = option("muon, or adamw for the one that --optim names.", "muon")
     mixed_precision: bool = option("Use 16 bits where the hardware has them.", True)
+    bf16: bool | None = option("true is bfloat16, and false without --fp16 is float32.", None)
     learning_rate: float | None = option(
         "Default: 3e-3 with Muon and 1e-3 with AdamW, or 3e-5 from a checkpoint.", None
     )
@@ -60,7 +61,8 @@ class RecipeArguments(TrainingArguments):
         check_at_least(self, per_device_train_batch_size=1, per_device_eval_batch_size=1)
         check_at_least(self, gradient_accumulation_steps=1, learning_rate=0, seed=0, data_seed=0)
         self.use_cpu: bool = self.use_cpu or not torch.accelerator.is_available()
-        if self.mixed_precision and not (self.bf16 or self.fp16):
+        is_open, self.bf16 = self.bf16 is None and not self.fp16, bool(self.bf16)
+        if self.mixed_precision and is_open:
             self._choose_precision()
         # Batches are made whole, already shuffled, by their number.
         self.train_sampling_strategy, self.remove_unused_columns = "sequential", False

@@ -74,6 +74,7 @@ def test_defaults_follow_the_optimiser_the_start_and_the_launcher(tmp_path, monk
     for has_bfloat16 in False, True:
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda answer=has_bfloat16: answer)
         assert parse(path)[0].bf16 == has_bfloat16
+        assert parse(path, "--bf16", "false")[0].mixed_precision == "no"
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
     assert parse(path)[0].mixed_precision == "fp16"
 
