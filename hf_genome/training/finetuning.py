@@ -15,7 +15,6 @@ from transformers import PreTrainedModel, TrainerControl
 from hf_genome.data.batches import Batch
 from hf_genome.data.sequence_sets import SequenceSet
 from hf_genome.data.task_batches import TaskBatches
-from hf_genome.data.tasks import REGRESSION
 from hf_genome.errors import InputError
 from hf_genome.io.output import naming_write_errors
 from hf_genome.models.dnabert.tokenization import kmer_tokenizer
@@ -23,13 +22,12 @@ from hf_genome.training.best_weights import BestWeights
 from hf_genome.training.finetuning_arguments import FinetuningArguments
 from hf_genome.training.finetuning_data import Splits
 from hf_genome.training.finetuning_model import add_lora, narrow_last_layer, restore_units
-from hf_genome.training.task_metrics import Tally, metric_names, task_loss
+from hf_genome.training.task_metrics import Tally, metric_names, task_loss, validation_score
 from hf_genome.training.trainer import RecipeTrainer, numbered_batches
 
 logger = logging.getLogger(__name__)
 
 _MODEL_INPUTS = "input_ids", "attention_mask", "token_type_ids"
-_LOWER_IS_BETTER = "loss", "rmse"
 _SHOWN_AS = {
     "mcc": "MCC",
     "f1": "F1",
@@ -82,14 +80,7 @@ class FinetuningTrainer(RecipeTrainer):
             return self._final_metrics
         with self.best.averaged():
             own = self._tally(self.eval_dataset).metrics()
-        usual = ["pearson"] if self.task.kind == REGRESSION else ["mcc", "auc"]
-        chosen = [
-            name for name in ([self.args.best_metric] if self.args.best_metric else usual) if name in own
-        ]
-        score = np.mean(
-            [-own[name] if name in _LOWER_IS_BETTER else own[name] for name in chosen or ["loss"]]
-        )
-        self.best.judge(self.state.global_step, float(score), own["loss"])
+        self.best.judge(self.state.global_step, validation_score(own, self.args.best_metric), own["loss"])
         metrics = {f"eval_{name}": value for name, value in own.items()}
         self.log(dict(metrics))
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)

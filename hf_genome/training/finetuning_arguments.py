@@ -72,7 +72,8 @@ class FinetuningArguments(RecipeArguments):
     eval_strategy: str = option("steps, epoch, or no to validate only at the end.", "steps")
     eval_steps: float | None = option("Default: up to four times an epoch.", None)
     metric_for_best_model: str | None = option(
-        "What chooses the weights to keep. Default: the mean of mcc and auc, or pearson.", None
+        "What chooses the weights to keep. Default: the mean of mcc and auc, or of pearson and R squared.",
+        None,
     )
 
     def __post_init__(self) -> None:

@@ -27,6 +27,17 @@ def metric_names(task: Task) -> tuple[str, ...]:
     return ("pearson", "spearman", "rmse") if task.kind == REGRESSION else ("mcc", "accuracy", "f1", "auc")
 
 
+def validation_score(metrics: dict[str, float], name: str | None) -> float:
+    """What chooses the weights to keep: higher is better."""
+    if name:
+        name = name if name in metrics else "loss"
+        return -metrics[name] if name in ("loss", "rmse") else metrics[name]
+    if "pearson" in metrics:
+        # Pearson alone is blind to scale. As targets are standardised, 1 - loss is R squared.
+        return (metrics["pearson"] + 1 - metrics["loss"]) / 2
+    return (metrics["mcc"] + metrics.get("auc", metrics["mcc"])) / 2
+
+
 class Tally:
     """Sums on the CPU, which add up over processes. A regression keeps its predictions, to rank them."""
 

@@ -6,7 +6,7 @@ from sklearn import metrics
 
 from hf_genome.data.tasks import Task
 from hf_genome.training.best_weights import BestWeights
-from hf_genome.training.task_metrics import Tally
+from hf_genome.training.task_metrics import Tally, validation_score
 
 
 def tallied(task, logits, labels):
@@ -67,3 +67,10 @@ def test_only_clear_overfitting_stops_a_run(score, loss, gives_up):
         assert not best.has_given_up
         best.judge(step, score, loss)
     assert (best.has_given_up, best.record["step"]) == (gives_up, 1)
+
+
+def test_a_flat_regression_does_not_win_by_its_correlation():
+    flat, fitted = {"pearson": 0.91, "loss": 0.79}, {"pearson": 0.89, "loss": 0.28}
+    assert validation_score(flat, None) < validation_score(fitted, None)
+    assert validation_score(flat, "loss") < validation_score(fitted, "loss")
+    assert validation_score(flat, "pearson") > validation_score(fitted, "pearson")
