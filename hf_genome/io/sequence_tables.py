@@ -226,6 +226,10 @@ def _layout_from_bases(text: Text, columns: Columns) -> tuple[Layout, list[str],
         if not fitting or line[0] == "#":
             continue
         separator = max(fitting, key=lambda mark: (mark != SPACES, line.count(mark)))
+        words = text.head[place - 1][1].split() if place and len(splits[separator]) == 1 else []
+        has_label = len(words) > 1 and find_column(words, LABEL_NAMES) is not None
+        if has_label and SPACES in fitting and len(words) == len(splits[SPACES]):
+            separator = SPACES  # The label is made of bases too, as TATA is.
         cells = splits[separator]
         sizes = [len(cell) * bool(_LIKE_SEQUENCE.fullmatch(cell)) for cell in cells]
         longest, top = sizes.index(max(sizes)), place

@@ -52,8 +52,9 @@ def test_plain_lists_are_numbered(written, top):
 
 def test_a_label_made_of_bases_is_not_part_of_the_sequence(written):
     assert contents(written(f"s1 {'ACGT' * 5} TATA\n"), label_columns=None) == [("s1", "ACGT" * 5, "TATA")]
-    path = written("id seq label\ns1 ACGTAC TATA\n")
-    assert contents(path, label_columns=None) == [("s1", "ACGTAC", "TATA")]
+    path = written("seq label\nACGTAC TATA\nGGCCAA GC\n")
+    assert contents(path, label_columns=None) == [("1", "ACGTAC", "TATA"), ("2", "GGCCAA", "GC")]
+    assert contents(written("My sequences\nACGTAC TATA\n")) == [("1", "ACGTACTATA")]
 
 
 def test_named_columns(written):
