@@ -110,7 +110,9 @@ class FileResults(Results):
         if plan.is_sharded or plan.resume:  # It counts only once the files match it.
             names = (os.path.relpath(output, self.path.parent) for output in self.outputs)
             files = dict(zip(names, map(file_fingerprint, places), strict=True))
-            dataclasses.replace(work.record, files=files).save(receipt_of(self.path))
+            receipt = receipt_of(work.paths[0])  # Among the drafts, where what a kill leaves is cleared away.
+            dataclasses.replace(work.record, files=files).save(receipt)
+            _move(receipt, receipt_of(self.path))
         else:
             receipt_of(self.path).unlink(missing_ok=True)
         for draft, output in zip(

@@ -154,3 +154,15 @@ def test_ctrl_c_is_not_put_off_while_samtools_sorts(jobs, command, tmp_path, mon
     )
     command(*jobs["run"].line(tmp_path))
     assert [*handlers, signal.signal(signal.SIGINT, before)] == [signal.SIG_DFL, signal.default_int_handler]
+
+
+def test_a_kill_leaves_no_draft_of_the_receipt_beside_the_results(jobs, command, monkeypatch, tmp_path):
+    seen, sync = set(), os.fsync
+
+    def noting_files(descriptor):
+        seen.update(path.name for path in tmp_path.iterdir() if path.is_file())
+        sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", noting_files)
+    command(*jobs["fastq"].line(tmp_path), "--resume")
+    assert list(tmp_path.glob("*.job.json")) and seen <= {path.name for path in tmp_path.iterdir()}
