@@ -47,7 +47,7 @@ class Explainer:
     def explain(self, name: str, sequence: str) -> Explained:
         """A sequence's logits are the mean of its tiles', so a change is run only in those that hold it."""
         strands = [sequence, reverse_complement(sequence)][: 1 + self.both_strands]
-        starts = tile_starts(len(sequence), self.scorer.config.window_bases)
+        starts = tile_starts(len(sequence), self.scorer.window_bases)
         size = len(sequence) - starts[-1]
         logits, attention = np.zeros(len(self.scorer.classes)), np.zeros(len(sequence))
         changes = np.zeros((len(sequence), len(BASES), len(logits)))

@@ -43,7 +43,7 @@ def base_log_probabilities(
     Each of a base's k masked k-mers has four spellings that agree with the visible bases. Their
     log-probabilities are averaged over the k-mers and the strands, and normalised over the four.
     """
-    k, passes = scorer.config.kmer_size, []
+    k, passes = scorer.kmer_size, []
     totals = [np.zeros((own.stop - own.start, len(BASES))) for own in stretches]
     for (context, start, stop), total in zip(stretches, totals, strict=True):
         codes, places = encode(context), np.arange(start, stop)

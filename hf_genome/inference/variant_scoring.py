@@ -24,7 +24,7 @@ GROUP_RECORDS = 256
 
 class ZeroShot:
     def __init__(self, scorer: SequenceScorer, window: int | None, both_strands: bool | None) -> None:
-        self.scorer, self.both_strands, most = scorer, both_strands is not False, scorer.config.window_bases
+        self.scorer, self.both_strands, most = scorer, both_strands is not False, scorer.window_bases
         self.window = min(ZERO_SHOT_WINDOW, most) if window is None else window
         if not 2 * FLANK_BASES < self.window <= most:
             raise InputError(f"--window must be from {2 * FLANK_BASES + 1} to {most}, got {self.window}.")
@@ -35,7 +35,7 @@ class ZeroShot:
             return "too_long"
         left, ref, alt, right = known_flanks(change, self.window)
         shortest = len(left) + min(len(ref), len(alt)) + len(right)
-        return "no_context" if shortest <= self.scorer.config.kmer_size else None
+        return "no_context" if shortest <= self.scorer.kmer_size else None
 
     def values(self, changes: list[Change]) -> Iterable[list[float]]:
         wanted = [self._stretches(known_flanks(change, self.window)) for change in changes]
@@ -69,8 +69,8 @@ class FineTuned:
                 f"{scorer.name}: does not record the length of the sequences that it was fine-tuned on. "
                 "Give that length with --window."
             )
-        if window < scorer.config.kmer_size:
-            raise InputError(f"--window must be at least {scorer.config.kmer_size}, got {window}.")
+        if window < scorer.kmer_size:
+            raise InputError(f"--window must be at least {scorer.kmer_size}, got {window}.")
         self.scorer, self.window, self.both_strands = scorer, window, bool(both_strands)
         self._classes = telling_classes(scorer)
         names = [scorer.classes[own] for own in self._classes]
@@ -83,7 +83,7 @@ class FineTuned:
         size = len(centred_windows(change, self.window)[0])
         if change.longest > size:
             return "too_long"
-        return "no_context" if size < self.scorer.config.kmer_size else None
+        return "no_context" if size < self.scorer.kmer_size else None
 
     def values(self, changes: list[Change]) -> Iterable[list[float]]:
         pairs = [centred_windows(change, self.window) for change in changes]
