@@ -37,7 +37,7 @@ def assert_equals_sdpa(function, queries, keys, head_size, dtype, tolerance, sha
 
 @intrinsic
 def emulated_pairs(typing_context, left, right, addend):
-    """What Intel's manual says that VDPBF16PS computes."""
+    """VDPBF16PS in float32: add the product of the high halves, then of the low."""
 
     def emit(context, builder, signature, arguments):
         *factors, total = arguments
